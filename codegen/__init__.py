@@ -1,0 +1,1 @@
+"""From YAML to a checked model to source text. Pure: no CUDA and no arrays."""

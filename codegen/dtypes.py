@@ -1,0 +1,65 @@
+"""The element types. A new one needs a row here, and a float also its C type in templates/device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str  # as NumPy or ml_dtypes spells it
+    kind: Literal["bool", "int", "uint", "float"]
+    size: int  # bytes
+    c_name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The lowest and the highest value of a bool or an integer type."""
+        if self.kind == "bool":
+            return 0, 1
+        bits = 8 * self.size
+        return (0, 2**bits - 1) if self.kind == "uint" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+BOOL = DType("bool", "bool", 1, "bool")
+INT8 = DType("int8", "int", 1, "int8_t")
+INT16 = DType("int16", "int", 2, "int16_t")
+INT32 = DType("int32", "int", 4, "int32_t")
+INT64 = DType("int64", "int", 8, "int64_t")
+UINT8 = DType("uint8", "uint", 1, "uint8_t")
+UINT16 = DType("uint16", "uint", 2, "uint16_t")
+UINT32 = DType("uint32", "uint", 4, "uint32_t")
+UINT64 = DType("uint64", "uint", 8, "uint64_t")
+FLOAT8_E4M3FN = DType("float8_e4m3fn", "float", 1, "float8_e4m3fn")
+FLOAT16 = DType("float16", "float", 2, "float16")
+BFLOAT16 = DType("bfloat16", "float", 2, "bfloat16")
+FLOAT32 = DType("float32", "float", 4, "float")
+FLOAT64 = DType("float64", "float", 8, "double")
+
+DTYPES = {value.name: value for value in list(globals().values()) if isinstance(value, DType)}
+
+_ALIASES = {
+    "fp8": FLOAT8_E4M3FN,
+    "fp16": FLOAT16,
+    "half": FLOAT16,
+    "bf16": BFLOAT16,
+    "fp32": FLOAT32,
+    "fp64": FLOAT64,
+    "double": FLOAT64,
+}
+
+
+def find_dtype(spelling: str) -> DType | None:
+    """The dtype that `float16`, `fp16`, `Float16` or `torch.float16` stands for."""
+    library, _, name = spelling.lower().rpartition(".")
+    if library not in ("", "torch", "np", "numpy", "jnp", "cupy", "ml_dtypes"):
+        return None
+    return DTYPES.get(name) or _ALIASES.get(name)

@@ -1,0 +1,170 @@
+"""What a spec says, as frozen data. Nothing after the loader sees YAML."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+from kernspec.codegen.dtypes import DType
+from kernspec.codegen.errors import Location
+from kernspec.codegen.syntax import GENERATED, Body, Expr, Text
+
+Number: TypeAlias = bool | int | float
+Data: TypeAlias = "Number | tuple[Data, ...]"  # a scalar, or an array as nested tuples
+
+
+class Role(enum.Enum):
+    INPUT = "input"
+    OUTPUT = "output"
+    SCRATCH = "scratch"
+
+
+@dataclass(frozen=True)
+class TypeVariable:
+    """A dtype that each call chooses, or that follows from the others by `rule`."""
+
+    name: str
+    choices: tuple[DType, ...]
+    rule: Expr | None = None
+    where: Location = GENERATED
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A tensor or a host scalar. A record's field is an argument too, named `record.field`."""
+
+    name: str
+    role: Role
+    dtype: DType | str  # a string names a type variable
+    shape: tuple[Expr, ...] | None = None  # None for a scalar
+    starred: bool = False  # shape[0] is a bare dim that stands for any number of leading axes
+    optional: bool = False  # `= None`
+    default: Number | None = None
+    mutated: bool = False
+    static: bool = False  # compiled in; a static tensor is a small array in host memory
+    fill: Number | None = None
+    may_alias: tuple[str, ...] = ()  # the inputs whose very memory this output may be
+    doc: str = ""
+    where: Location = GENERATED
+
+    @property
+    def is_tensor(self) -> bool:
+        """Whether a kernel gets it as a pointer, which scalars and static arrays are not."""
+        return self.shape is not None and not self.static
+
+    @property
+    def is_written(self) -> bool:
+        return self.mutated or self.role is not Role.INPUT
+
+
+@dataclass(frozen=True)
+class Record:
+    """A named bundle of arguments, which callers see as a frozen dataclass. Fields have their bare names."""
+
+    name: str
+    fields: tuple[Argument, ...]
+    doc: str = ""
+    where: Location = GENERATED
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One name in the call's signature: an argument, or a record with an argument for each field."""
+
+    name: str
+    role: Role
+    arguments: tuple[Argument, ...]
+    record: Record | None = None
+    keyword_only: bool = False
+    doc: str = ""
+
+
+@dataclass(frozen=True)
+class Requirement:
+    condition: Expr
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class FormulaStage:
+    family: str  # map, reduce or scan
+    over: Mapping[str, Expr]
+    body: Body
+    when: Expr | None = None
+    schedule: Mapping[str, int] = field(default_factory=dict)  # values for the family's knobs
+    where: Location = GENERATED
+
+
+@dataclass(frozen=True)
+class TemplateStage:
+    """A hand-written kernel. Its sizes may use `sm_count`, and its grid `resident_blocks` too."""
+
+    template: Path
+    grid: tuple[Expr, ...]  # one to three axes, and so has block
+    block: tuple[Expr, ...]
+    shared_bytes: Expr | None = None
+    cooperative: bool = False
+    when: Expr | None = None
+    where: Location = GENERATED
+
+
+Stage: TypeAlias = FormulaStage | TemplateStage
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Inputs described rather than listed: a benchmark workload, or a fixed test case."""
+
+    name: str
+    dtypes: Mapping[str, DType] = field(default_factory=dict)
+    values: Mapping[str, Data] = field(default_factory=dict)  # dims, scalars, and arrays given in full
+    given: frozenset[str] = frozenset()  # optional inputs that are passed, beside those in `values`
+    ranges: Mapping[str, tuple[Expr, Expr]] = field(default_factory=dict)
+    setup: Text | None = None
+    expect: Mapping[str, Data] = field(default_factory=dict)  # the results of a worked example
+    moved_bytes: Expr | None = None  # when a call does not read or write every tensor whole
+    where: Location = GENERATED
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+@dataclass(frozen=True)
+class Tests:
+    ranges: Mapping[str, tuple[Expr, Expr]] = field(default_factory=dict)  # inclusive
+    setup: Text | None = None  # NumPy statements that make drawn inputs valid
+    tolerance: Mapping[str, Tolerance] = field(default_factory=dict)
+    cases: tuple[Scenario, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    name: str
+    path: Path
+    parameters: tuple[Parameter, ...]  # inputs in call order, then outputs, then scratch
+    dims: tuple[str, ...]
+    stages: tuple[Stage, ...]
+    reference: Text
+    doc: str = ""
+    types: Mapping[str, TypeVariable] = field(default_factory=dict)
+    defines: Mapping[str, Expr] = field(default_factory=dict)  # each may use those before it
+    static: frozenset[str] = frozenset()  # dims and arguments; a record appears as its fields
+    requires: tuple[Requirement, ...] = ()
+    check: Text | None = None
+    tests: Tests = Tests()
+    workloads: Mapping[str, Scenario] = field(default_factory=dict)
+    tune: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # a knob's default comes first
+
+    @cached_property
+    def arguments(self) -> Mapping[str, Argument]:
+        return {argument.name: argument for each in self.parameters for argument in each.arguments}
+
+    def with_role(self, role: Role) -> tuple[Argument, ...]:
+        return tuple(argument for argument in self.arguments.values() if argument.role is role)

@@ -1,0 +1,1 @@
+"""Declarative CUDA kernels: one YAML spec gives the kernel, its binding and its tests."""
