@@ -113,7 +113,7 @@ def _parse(source: Text, mode: str) -> ast.AST:
 
 
 def _check(source: Text, node: ast.AST, placed: ast.AST, depth: int) -> None:
-    """Refuse what the language lacks. Operators have no position, so `placed` is the nearest node with one."""
+    """Refuse what the language lacks. Operators have no position: `placed` is the nearest node with one."""
     if hasattr(node, "lineno"):
         placed = node
     if depth > MAX_DEPTH:
