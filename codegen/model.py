@@ -142,6 +142,7 @@ class Tests:
     setup: Text | None = None  # NumPy statements that make drawn inputs valid
     tolerance: Mapping[str, Tolerance] = field(default_factory=dict)
     cases: tuple[Scenario, ...] = ()
+    equivalent: Mapping[str, str] = field(default_factory=dict)  # a mutant -> why it changes nothing
 
 
 @dataclass(frozen=True, eq=False)
