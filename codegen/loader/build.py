@@ -1,0 +1,83 @@
+"""Turn one spec file into a checked Spec."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+
+from kernspec.codegen.errors import SpecError
+from kernspec.codegen.loader import checks, forms, values
+from kernspec.codegen.loader.document import Items, Node, Table, read_document
+from kernspec.codegen.loader.reader import Reader
+from kernspec.codegen.loader.scenarios import Scenarios
+from kernspec.codegen.loader.signature import Signature
+from kernspec.codegen.loader.stages import read_stage
+from kernspec.codegen.model import Requirement, Spec, Tests
+from kernspec.codegen.syntax import Text
+
+
+def read_top(reader: Reader, path: Path, form: forms.Form, what: str) -> tuple[Node, dict[str, Node]]:
+    """A file's root and its top-level keys. The format comes first, since a later one has other keys."""
+    root = read_document(path, reader.problems)
+    if isinstance(root, Table) and "format" in root.entries:
+        node = root.entries["format"].value
+        if (version := values.integer(node, low=1)) > forms.FORMAT:
+            message = (
+                f"this file has format {version}, and this kernspec reads {forms.FORMAT}; upgrade kernspec"
+            )
+            raise SpecError.at(node.where, message)
+    return root, reader.form(root, form, what)
+
+
+def build_spec(path: Path) -> Spec:
+    reader = Reader()
+    root, top = read_top(reader, path, forms.SPEC, "a spec")
+    signature = Signature(reader, top)
+    tune = reader.mapping(top.get("tune"), _knob, lambda key: signature.declare(values.name(key), key.where))
+    folder = path.absolute().parent
+    spec = Spec(
+        name=reader.read(top.get("name"), values.name) or "",
+        path=path.absolute(),
+        parameters=signature.parameters,
+        dims=tuple(signature.dims),
+        stages=tuple(
+            reader.each(top.get("kernel"), lambda node: read_stage(reader, node, signature, folder))
+        ),
+        reference=reader.read(top.get("reference"), values.python) or Text(""),
+        doc=reader.read(top.get("doc"), values.prose) or "",
+        types=signature.types,
+        defines=signature.defines,
+        static=frozenset(signature.static),
+        requires=tuple(reader.each(top.get("requires"), lambda node: _requirement(reader, node))),
+        check=reader.read(top.get("check"), values.python),
+        tune=tune,
+    )
+    if not signature.is_whole:
+        reader.finish()
+    scenarios = Scenarios(reader, signature, checks.check_types(reader, spec))
+    is_typed = not reader.problems
+    tests = reader.read(top.get("tests"), scenarios.tests) or Tests()
+    spec = dataclasses.replace(spec, tests=tests, workloads=scenarios.named(top.get("workloads")))
+    if is_typed:
+        if not spec.stages:
+            reader.report(top["kernel"].where, "the kernel has no stage; start one with 'template: map'")
+        checks.check_results(reader, spec, root.where)
+        with reader.attempt():
+            checks.check_determined(reader, spec)
+    reader.finish()
+    return spec
+
+
+def _requirement(reader: Reader, node: Node) -> Requirement | None:
+    if not isinstance(node, Table):
+        return Requirement(values.expression(node))
+    parts = reader.form(node, forms.REQUIREMENT, "a requirement")
+    condition = reader.read(parts.get("that"), values.expression)
+    return condition and Requirement(condition, values.prose(parts.get("message")))
+
+
+def _knob(node: Node) -> tuple[int, ...]:
+    settings = node.items if isinstance(node, Items) else [node]
+    if not settings:
+        raise SpecError.at(node.where, "a knob needs at least one value, its default")
+    return tuple(dict.fromkeys(map(values.integer, settings)))

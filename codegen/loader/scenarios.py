@@ -1,0 +1,172 @@
+"""Read `tests` and `workloads`: ranges, tolerances and described inputs."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+from kernspec.codegen.dtypes import FLOAT64, DType
+from kernspec.codegen.errors import SpecError, suggestion
+from kernspec.codegen.loader import forms, values
+from kernspec.codegen.loader.arguments import choices_of
+from kernspec.codegen.loader.document import Entry, Items, Node, Scalar, Table
+from kernspec.codegen.loader.kinds import Kind, Scope
+from kernspec.codegen.loader.reader import Reader
+from kernspec.codegen.loader.signature import Signature
+from kernspec.codegen.model import Argument, Data, Role, Scenario, Tests, Tolerance
+from kernspec.codegen.syntax import GENERATED, Expr
+
+
+class Scenarios:
+    def __init__(self, reader: Reader, signature: Signature, scope: Scope) -> None:
+        self.reader = reader
+        self.signature = signature
+        self.scope = scope
+        arguments = signature.arguments.values()
+        self.drawn = {*signature.dims, *(each.name for each in arguments if each.role is Role.INPUT)}
+        self.results = {each.name for each in arguments if each.mutated or each.role is Role.OUTPUT}
+        self.optional = {
+            name for name, members in signature.members.items() if signature.arguments[members[0]].optional
+        }
+
+    def tests(self, node: Node) -> Tests:
+        if isinstance(node, Scalar) and node.is_null:
+            return Tests()
+        reader = self.reader
+        parts = reader.form(node, forms.TESTS, "`tests`")
+        return Tests(
+            self._ranges(parts.get("ranges")),
+            reader.read(parts.get("setup"), values.python),
+            reader.mapping(self._flattened(parts.get("tolerance")), self._tolerance, self._result),
+            tuple(self.named(parts.get("cases")).values()),
+            reader.mapping(parts.get("equivalent"), _reason, values.prose),
+        )
+
+    def named(self, node: Node | None) -> dict[str, Scenario]:
+        scenarios = {}
+        for key, value in self.reader.entries(node):
+            with self.reader.attempt():
+                scenarios[key.text] = self._scenario(values.scalar(key, "a name"), value)
+        return scenarios
+
+    def _scenario(self, key: Scalar, node: Node) -> Scenario:
+        reader, types = self.reader, self.signature.types
+        entries = self._flattened(node).entries
+        parts = {name: entries.pop(name).value for name in forms.SCENARIO if name in entries}
+        dtypes: dict[str, DType] = {}
+        for name in [name for name in entries if name in types]:
+            with reader.attempt():
+                dtypes[name] = self._choice(*entries.pop(name))
+        fixed: dict[str, Data] = {}
+        for name, (name_node, value) in entries.items():
+            with reader.attempt():
+                if name not in self.drawn:
+                    hint = suggestion(name, [*self.drawn, *types, *forms.SCENARIO])
+                    raise SpecError.at(name_node.where, f"'{name}' is not a dim, a type or an input{hint}")
+                is_dim = name in self.signature.dims
+                fixed[name] = values.integer(value) if is_dim else self._data(name, value, dtypes)
+        expect: dict[str, Data] = {}
+        for name_node, value in self._flattened(parts.get("expect")).entries.values():
+            with reader.attempt():
+                name = self._result(name_node)
+                expect[name] = self._data(name, value, dtypes)
+        given = reader.each(
+            parts.get("given"), lambda each: values.one_of(each, self.optional, "an optional input")
+        )
+        return Scenario(
+            key.text,
+            dtypes,
+            fixed,
+            frozenset(member for name in given for member in self.signature.members[name]),
+            self._ranges(parts.get("ranges")),
+            reader.read(parts.get("setup"), values.python),
+            expect,
+            reader.read(parts.get("moved_bytes"), self._amount),
+            key.where,
+        )
+
+    def _flattened(self, node: Node | None) -> Table:
+        """The mapping, with `layout: {z_row: 0}` written as `layout.z_row: 0`."""
+
+        def spread(entry: Entry) -> Iterator[Entry]:
+            key, value = entry
+            if key.text in self.signature.members and key.text not in self.signature.arguments:
+                for field, inner in self.reader.entries(value):
+                    yield Entry(Scalar(field.where, f"{key.text}.{field.text}"), inner)
+            else:
+                yield entry
+
+        entries = {each.key.text: each for entry in self.reader.entries(node) for each in spread(entry)}
+        return Table(node.where if node else GENERATED, entries)
+
+    def _choice(self, key: Scalar, node: Node) -> DType:
+        variable, dtype = self.signature.types[key.text], values.dtype(node)
+        if dtype not in variable.choices:
+            choices = ", ".join(map(str, variable.choices))
+            raise SpecError.at(node.where, f"{variable.name} cannot be {dtype}; its choices are {choices}")
+        return dtype
+
+    def _data(self, name: str, node: Node, dtypes: dict[str, DType]) -> Data:
+        argument = self.signature.arguments[name]
+        choices = choices_of(dtypes.get(str(argument.dtype), argument.dtype), self.signature.types)
+        data, shape = _array(node, choices)
+        if not _has_rank(argument, shape):
+            axes = len(argument.shape or ())
+            raise SpecError.at(node.where, f"'{name}' has {axes} axes, but this value has {len(shape)}")
+        return data
+
+    def _result(self, node: Node) -> str:
+        return values.one_of(node, self.results, "an output or a mutated input")
+
+    def _amount(self, node: Node) -> Expr:
+        amount = values.expression(node)
+        self.scope.expect(amount, Kind.FLOAT)
+        return amount
+
+    def _ranges(self, node: Node | None) -> dict[str, tuple[Expr, Expr]]:
+        def bounds(pair: Node) -> tuple[Expr, Expr]:
+            if not isinstance(pair, Items) or len(pair.items) != 2:
+                raise values.unexpected(pair, "the two ends of a range, [low, high]")
+            return self._amount(pair.items[0]), self._amount(pair.items[1])
+
+        return self.reader.mapping(
+            self._flattened(node), bounds, lambda key: values.one_of(key, self.drawn, "a dim or an input")
+        )
+
+    def _tolerance(self, node: Node) -> Tolerance:
+        if isinstance(node, Scalar) and node.text == "exact":
+            return Tolerance()
+        if not isinstance(node, Table):
+            raise values.unexpected(node, "'exact' or a mapping such as {rtol: 1e-3, atol: 0}")
+        limits = {}
+        for name, value in self.reader.form(node, forms.TOLERANCE, "a tolerance").items():
+            limits[name] = values.fitted(value, [FLOAT64])
+            if not 0 <= limits[name] < math.inf:
+                raise values.unexpected(value, "a finite number that is not negative")
+        return Tolerance(**limits)
+
+
+def _reason(node: Node) -> str:
+    return values.prose(values.scalar(node, "the reason why this mutant changes nothing"))
+
+
+def _array(node: Node, choices: tuple[DType, ...]) -> tuple[Data, tuple[int, ...]]:
+    """Nested lists as nested tuples, and their shape. Each number must fit at least one of `choices`."""
+    if not isinstance(node, Items):
+        for choice in sorted(choices, key=lambda each: each.is_float):
+            with contextlib.suppress(SpecError):
+                return values.fitted(node, [choice]), ()
+        return values.fitted(node, choices[:1]), ()
+    rows = [_array(item, choices) for item in node.items]
+    for item, (_, shape) in zip(node.items, rows, strict=True):
+        if shape != rows[0][1]:
+            raise SpecError.at(item.where, f"this row has the shape {shape}, but the first has {rows[0][1]}")
+    return tuple(data for data, _ in rows), (len(rows), *(rows[0][1] if rows else ()))
+
+
+def _has_rank(argument: Argument, shape: tuple[int, ...]) -> bool:
+    rank = len(argument.shape or ())
+    if argument.starred:
+        return len(shape) >= rank - 1
+    return len(shape) == rank or (0 in shape and len(shape) < rank)

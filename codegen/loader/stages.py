@@ -1,0 +1,82 @@
+"""Read the stages under `kernel`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from kernspec.codegen.errors import SpecError, suggestion
+from kernspec.codegen.loader import forms, values
+from kernspec.codegen.loader.document import Items, Node, Table
+from kernspec.codegen.loader.reader import Reader
+from kernspec.codegen.loader.signature import Signature
+from kernspec.codegen.model import FormulaStage, Stage, TemplateStage
+from kernspec.codegen.syntax import Body, Expr
+
+# Not imported from `render`, so that loading a spec does not import jinja.
+_TEMPLATES = Path(__file__).parents[2] / "templates"
+
+
+def read_stage(reader: Reader, node: Node, signature: Signature, folder: Path) -> Stage | None:
+    if not isinstance(node, Table):
+        raise values.unexpected(node, "a stage, a mapping that starts with 'template: map'")
+    entry = node.entries.get("template")
+    template = values.scalar(entry.value, "a family or a file").text if entry else ""
+    is_formula = not node.entries.keys().isdisjoint(("over", "body"))
+    if template in forms.FAMILIES or (is_formula and "." not in template):
+        return _formula(reader, node, signature)
+    return _hand_written(reader, node, folder)
+
+
+def _formula(reader: Reader, node: Table, signature: Signature) -> FormulaStage | None:
+    def index(key: Node) -> str:
+        name = values.name(key)
+        if signature.is_declared(name):
+            raise SpecError.at(key.where, f"the index '{name}' is already a name of the spec; choose another")
+        return name
+
+    parts = reader.form(node, forms.FORMULA_STAGE, "a formula stage")
+    kinds = f"a kernel family ({', '.join(forms.FAMILIES)})"
+    family = reader.read(parts.get("template"), lambda each: values.one_of(each, forms.FAMILIES, kinds))
+    over = reader.mapping(parts.get("over"), values.expression, index)
+    body = reader.read(parts.get("body"), _body)
+    when = reader.read(parts.get("when"), values.expression)
+    schedule = reader.mapping(parts.get("schedule"), values.integer)
+    return FormulaStage(family, over, body, when, schedule, node.where) if family and body else None
+
+
+def _body(node: Node) -> Body:
+    body = Body(values.scalar(node, "a formula in a `|` block").text, node.where)
+    if not body.statements:
+        raise SpecError.at(node.where, "the body is empty; store into an output, as in 'y[i] = x[i]'")
+    return body
+
+
+def _hand_written(reader: Reader, node: Table, folder: Path) -> TemplateStage | None:
+    parts = reader.form(node, forms.TEMPLATE_STAGE, "a hand-written stage")
+    template = reader.read(parts.get("template"), lambda each: _find_template(each, folder))
+    grid, block = (reader.read(parts.get(key), _sizes) for key in ("grid", "block"))
+    shared_bytes, when = (reader.read(parts.get(key), values.expression) for key in ("shared_bytes", "when"))
+    cooperative = bool(reader.read(parts.get("cooperative"), values.flag))
+    if template and grid and block:
+        return TemplateStage(template, grid, block, shared_bytes, cooperative, when, node.where)
+    return None
+
+
+def _sizes(node: Node) -> tuple[Expr, ...]:
+    axes = node.items if isinstance(node, Items) else [node]
+    if not 1 <= len(axes) <= 3:
+        raise SpecError.at(node.where, f"expected one to three sizes, but found {len(axes)}")
+    return tuple(map(values.expression, axes))
+
+
+def _find_template(node: Node, folder: Path) -> Path:
+    name = values.scalar(node, "a family or a file").text
+    for place in (folder, folder / "templates", _TEMPLATES / "kernels", _TEMPLATES):
+        if os.path.isfile(place / name):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
+            return place / name
+    hint = suggestion(name, [*forms.FAMILIES, *(each.name for each in folder.glob("*.j2"))])
+    families = ", ".join(forms.FAMILIES)
+    raise SpecError.at(
+        node.where, f"'{name}' is neither a family ({families}) nor a file beside the spec{hint}"
+    )

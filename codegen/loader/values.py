@@ -1,0 +1,156 @@
+"""Read one node as a name, a number, a dtype, an expression or a block of code."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Iterable
+
+from kernspec.codegen.dtypes import DTYPES, INT64, DType, find_dtype
+from kernspec.codegen.errors import Location, SpecError, suggestion
+from kernspec.codegen.host import evaluate
+from kernspec.codegen.loader.document import Items, Node, Scalar, Table
+from kernspec.codegen.loader.kinds import Kind, Scope
+from kernspec.codegen.loader.names import why_unusable
+from kernspec.codegen.model import Number
+from kernspec.codegen.syntax import Expr, Text
+
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_AMBIGUOUS = {"float": "float32", "int": "int32", "long": "int64", "short": "int16"}
+
+
+def unexpected(node: Node, wanted: str) -> SpecError:
+    match node:
+        case Table():
+            found = "a mapping"
+        case Items():
+            found = "a list"
+        case Scalar():
+            found = "nothing" if node.is_null else repr(node.text[:60])
+    return SpecError.at(node.where, f"expected {wanted}, but found {found}")
+
+
+def scalar(node: Node, wanted: str) -> Scalar:
+    if not isinstance(node, Scalar) or not node.text.strip():
+        raise unexpected(node, wanted)
+    return node
+
+
+def part(node: Scalar, start: int, end: int | None = None) -> Scalar:
+    """A stretch of a scalar, with no space around it, that still knows its place."""
+    stretch = node.text[start:end]
+    start += len(stretch) - len(stretch.lstrip())
+    line, margin = node.text.count("\n", 0, start), node.text.rfind("\n", 0, start) + 1
+    where = Location(node.where.file, node.where.line + line, node.where.column + start - margin)
+    return Scalar(where, stretch.strip())
+
+
+def prose(node: Node | None) -> str:
+    if node is None:
+        return ""
+    if not isinstance(node, Scalar):
+        raise unexpected(node, "text (put it in quotes if it starts with a bracket or has ': ')")
+    if re.search("[\x00-\x08\x0b-\x1f\ud800-\udfff]", node.text):
+        raise SpecError.at(node.where, "this text has a control character; inside \"...\", write '\\' twice")
+    return "" if node.is_null else node.text.strip()
+
+
+def name(node: Node) -> str:
+    text = scalar(node, "a name").text
+    if reason := why_unusable(text):
+        raise SpecError.at(node.where, reason)
+    return text
+
+
+def one_of(node: Node, known: Iterable[str], what: str) -> str:
+    text = scalar(node, what).text
+    if text not in known:
+        raise SpecError.at(node.where, f"'{text}' is not {what}{suggestion(text, known)}")
+    return text
+
+
+def dtype(node: Node, also: Iterable[str] = ()) -> DType:
+    """A dtype in any of its spellings. `also` holds the other names that could stand here."""
+    text = scalar(node, "a dtype").text
+    if found := find_dtype(text):
+        return found
+    hint = suggestion(_AMBIGUOUS.get(text, text), [*DTYPES, *also])
+    raise SpecError.at(node.where, f"unknown dtype '{text}'{hint or '; declare a variable under `types`'}")
+
+
+def flag(node: Node) -> bool:
+    text = scalar(node, "true or false").text.lower()
+    if text not in _FLAGS:
+        raise unexpected(node, "true or false")
+    return _FLAGS[text]
+
+
+def number(node: Node) -> Number:
+    """A number as YAML or Python writes it, or arithmetic on numbers such as `8 * 1024`."""
+    text = scalar(node, "a number").text.strip()
+    if text.lower() in _FLAGS:
+        return _FLAGS[text.lower()]
+    if re.fullmatch(r"[-+]?[0-9]{1,20}", text):
+        return int(text)
+    if re.fullmatch(r"[-+]?\.?(inf|nan)", text.lower()):
+        return float(text.replace(".", ""))
+    try:
+        written = expression(node)
+    except SpecError:
+        raise unexpected(node, "a number") from None
+    if isinstance(written.tree, ast.Name | ast.Tuple):
+        raise unexpected(node, "a number")
+    Scope({}).expect(written, Kind.FLOAT)
+    try:
+        value: Number = evaluate(written, {})
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise SpecError.at(node.where, f"this cannot be worked out: {error}") from None
+    return value
+
+
+def integer(node: Node, low: int = 0) -> int:
+    value = fitted(node, [INT64])
+    if value < low:
+        raise unexpected(node, f"an integer of at least {low}")
+    return int(value)
+
+
+def fitted(node: Node, dtypes: Iterable[DType]) -> Number:
+    """A number that each of `dtypes` can hold, as the Python type that suits them."""
+    value = number(node)
+    if abs(value) >= 2**64 and isinstance(value, int):
+        raise SpecError.at(node.where, "this integer does not fit in 64 bits")
+    whole = [each for each in dtypes if not each.is_float]
+    for each in whole:
+        low, high = each.limits
+        if not (math.isfinite(value) and value == int(value) and low <= value <= high):
+            message = f"{value} does not fit {each}, which holds the integers from {low} to {high}"
+            raise SpecError.at(node.where, message)
+    if not whole:
+        return float(value)
+    return bool(value) if all(each.kind == "bool" for each in whole) else int(value)
+
+
+def expression(node: Node) -> Expr:
+    written = part(scalar(node, "an expression"), 0)
+    parsed = Expr(written.text, written.where)
+    parsed.tree  # noqa: B018 (parsing now reports a mistake with the others)
+    return parsed
+
+
+def python(node: Node) -> Text:
+    """NumPy statements. They are compiled to check their syntax, and not run."""
+    source = Text(scalar(node, "Python statements in a `|` block").text, node.where)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(source.text, "<spec>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise SpecError.at(source.at(error.lineno or 1, max((error.offset or 1) - 1, 0)), error.msg) from None
+    except (RecursionError, MemoryError):
+        raise SpecError.at(node.where, "nested past the limit of Python's parser") from None
+    except ValueError as error:
+        raise SpecError.at(node.where, str(error)) from None
+    return source
