@@ -9,11 +9,21 @@ from pathlib import Path
 
 from kernspec.codegen.choices import combinations, covering, example_variants
 from kernspec.codegen.errors import Location, SpecError, suggestion
+from kernspec.codegen.inference import InferenceSpec
 from kernspec.codegen.loader.build import build_spec
+from kernspec.codegen.loader.inference import build_inference_spec
 from kernspec.codegen.loader.reader import Reader
 from kernspec.codegen.model import Spec
 
-__all__ = ["DIMS_FILE", "SPECS", "builtin_names", "check_spec", "find_specs", "load_spec"]
+__all__ = [
+    "DIMS_FILE",
+    "SPECS",
+    "builtin_names",
+    "check_spec",
+    "find_specs",
+    "load_inference_dims",
+    "load_spec",
+]
 
 SPECS = Path(__file__).parents[2] / "specs"
 DIMS_FILE = SPECS / "inference_dims.yaml"
@@ -41,6 +51,10 @@ def find_specs(ops: Iterable[str | os.PathLike[str]] = ()) -> list[Path]:
 def load_spec(name_or_path: str | os.PathLike[str]) -> Spec:
     """The spec of a built-in or in a file. Formulas are parsed here, and checked when they are built."""
     return build_spec(_locate(name_or_path))
+
+
+def load_inference_dims(path: Path = DIMS_FILE) -> InferenceSpec:
+    return build_inference_spec(path)
 
 
 def check_spec(name_or_path: str | os.PathLike[str]) -> Spec:

@@ -12,7 +12,9 @@ from typing import NamedTuple
 from kernspec.codegen.dtypes import DType
 from kernspec.codegen.errors import SpecError
 from kernspec.codegen.loader import values
-from kernspec.codegen.loader.document import Node, Scalar
+from kernspec.codegen.loader.document import Node, Scalar, Table
+from kernspec.codegen.loader.forms import Form
+from kernspec.codegen.loader.reader import Reader
 from kernspec.codegen.model import Argument, Role, TypeVariable
 from kernspec.codegen.syntax import Expr
 
@@ -29,6 +31,14 @@ class Declaration(NamedTuple):
     @property
     def is_optional(self) -> bool:
         return self.default is not None and self.default.text.lower() in ("none", "null", "~")
+
+
+def argument_fields(reader: Reader, node: Node, form: Form, name: str) -> Mapping[str, Node]:
+    """The keys of an argument's long form. The short form is its `type` alone."""
+    fields = reader.form(node, form, f"'{name}'") if isinstance(node, Table) else {"type": node}
+    if "type" not in fields:
+        raise SpecError()  # the form has reported it
+    return fields
 
 
 def read_declaration(node: Node) -> Declaration:

@@ -91,3 +91,16 @@ SCENARIO: Form = {
     "expect": Key("results", "The results of a worked example."),
     "moved_bytes": Key("expression", "The bytes that a call moves, when it does not touch every element."),
 }
+
+DIMS_FILE: Form = {
+    "format": SPEC["format"],
+    "dims": Key("dims", "The fields of InferenceDims, in order.", required=True),
+    "config": Key("inputs", "The fields of LLMEngineConfig."),
+    "recipes": Key("recipes", "The methods of LLMEngineConfig.", required=True),
+}
+DIM: Form = {"doc": _DOC, "value": Key("expression", "Its value in the recipes that do not set it.")}
+RECIPE: Form = {
+    "doc": _DOC,
+    "inputs": Key("inputs", "The recipe's arguments, in call order."),
+    "dims": Key("expressions", "The dims that this recipe sets."),
+}

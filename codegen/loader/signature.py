@@ -10,8 +10,14 @@ from typing import Any
 from kernspec.codegen.dtypes import DType, find_dtype
 from kernspec.codegen.errors import Location, SpecError, suggestion
 from kernspec.codegen.loader import forms, values
-from kernspec.codegen.loader.arguments import Declaration, choices_of, read_argument, read_declaration
-from kernspec.codegen.loader.document import Items, Node, Scalar, Table
+from kernspec.codegen.loader.arguments import (
+    Declaration,
+    argument_fields,
+    choices_of,
+    read_argument,
+    read_declaration,
+)
+from kernspec.codegen.loader.document import Items, Node, Scalar
 from kernspec.codegen.loader.kinds import DTYPE, Kind, Scope
 from kernspec.codegen.loader.names import why_unusable
 from kernspec.codegen.loader.reader import Reader
@@ -85,7 +91,7 @@ class Signature:
         for role, (section, form) in _SECTIONS.items():
             for key, node in reader.entries(top.get(section)):
                 with reader.attempt():
-                    parameter = self._parameter(key, role, self._fields(node, form, f"'{key.text}'"))
+                    parameter = self._parameter(key, role, argument_fields(reader, node, form, key.text))
                     required = _is_required(parameter)
                     keyword_only |= role is not Role.INPUT or (required and after_default)
                     after_default |= not required
@@ -116,12 +122,6 @@ class Signature:
         elif isinstance(node, ast.Name):
             yield from choices_of(node.id if node.id in self.types else find_dtype(node.id) or "", self.types)
 
-    def _fields(self, node: Node, form: forms.Form, what: str) -> Mapping[str, Node]:
-        fields = self.reader.form(node, form, what) if isinstance(node, Table) else {"type": node}
-        if "type" not in fields:
-            raise SpecError()  # the form has reported it
-        return fields
-
     def _record(self, key: Scalar, node: Node) -> Record:
         name = self.declare(key.text, key.where)
         parts = self.reader.form(node, forms.RECORD, f"the record '{name}'")
@@ -131,7 +131,7 @@ class Signature:
         fields: list[Argument] = []
         for field_key, field_node in entries:
             with self.reader.attempt():
-                written = self._fields(field_node, forms.SCRATCH, f"'{values.name(field_key)}'")
+                written = argument_fields(self.reader, field_node, forms.SCRATCH, values.name(field_key))
                 declared = read_declaration(written["type"])
                 if declared.head.text in self.records:
                     raise SpecError.at(declared.head.where, "a record cannot hold another; list its fields")
