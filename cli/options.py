@@ -1,10 +1,14 @@
 """The arguments and flags that several commands share."""
 
-from collections.abc import Sequence
+import ast
+import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from kernspec.codegen.errors import Problem, SpecError
 
 if TYPE_CHECKING:
     from kernspec.codegen.model import Spec
@@ -19,22 +23,6 @@ Ops = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set",
-        metavar="NAME=VALUE",
-        help="Choose a dtype (T=float16) or a static value (hidden=4096). Repeat a name for several values.",
-    ),
-]
-Given = Annotated[
-    list[str] | None,
-    typer.Option("--given", metavar="NAME", help="Keep only calls that pass this optional argument."),
-]
-Without = Annotated[
-    list[str] | None,
-    typer.Option("--without", metavar="NAME", help="Keep only calls that leave this optional argument out."),
-]
 
 
 class UsageError(Exception):
@@ -43,20 +31,35 @@ class UsageError(Exception):
 
 def find_paths(ops: Sequence[str] | None) -> list[Path]:
     """The spec files that the OP arguments name, each once."""
-    from kernspec.codegen.errors import KernspecError
-    from kernspec.codegen.loader import builtin_names, find_specs
+    from kernspec.codegen.loader import find_specs
 
     try:
-        paths = [path for op in ops or builtin_names() for path in find_specs(op)]
-    except KernspecError as error:
-        raise UsageError(str(error)) from None
-    return list({path.resolve(): path for path in paths}.values())
+        return find_specs(ops or ())
+    except SpecError as error:
+        raise UsageError(f"{error.problems[0].where.file}: {error.problems[0].message}") from None
 
 
 def load_specs(ops: Sequence[str] | None) -> "list[Spec]":
+    """The specs that the OP arguments name. One SpecError holds the mistakes of them all."""
     from kernspec.codegen.loader import load_spec
 
-    return [load_spec(path) for path in find_paths(ops)]
+    specs: list[Spec] = []
+    problems: list[Problem] = []
+    for path in find_paths(ops):
+        try:
+            specs.append(load_spec(path))
+        except SpecError as error:
+            problems += error.problems
+    if problems:
+        raise SpecError(*problems)
+    return specs
+
+
+def refuse_shared_names(specs: "Sequence[Spec]") -> None:
+    paths: dict[str, Path] = {}
+    for spec in specs:
+        if paths.setdefault(spec.name, spec.path) != spec.path:
+            raise UsageError(f"{paths[spec.name]} and {spec.path} are both named {spec.name}; rename one")
 
 
 def load_one_spec(op: str) -> "Spec":
@@ -64,3 +67,16 @@ def load_one_spec(op: str) -> "Spec":
     if len(specs) != 1:
         raise UsageError(f"{op} holds {len(specs)} specs, and this command takes one")
     return specs[0]
+
+
+def parse_value(name: str, text: str, expected: str = "a number or a list of numbers") -> Any:
+    """A number, a bool or nested lists of them, as Python or JSON spells it."""
+    parsers: tuple[Callable[[str], Any], ...] = (ast.literal_eval, json.loads, float)
+    for parse in parsers:
+        try:
+            value = parse(text.strip())
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            continue
+        if isinstance(value, int | float | list | tuple):
+            return value
+    raise UsageError(f"{name} must be {expected}, and is '{text}'")

@@ -1,0 +1,120 @@
+"""Read and write named arrays as .npy, .npz and .safetensors files, bfloat16 and FP8 included."""
+
+import json
+import re
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from kernspec.cli.files import write_all
+from kernspec.cli.options import UsageError
+from kernspec.codegen.dtypes import BFLOAT16, BOOL, DTYPES, FLOAT8_E4M3FN
+from kernspec.runtime.casts import numpy_dtype
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+SUFFIXES = (".npy", ".npz", ".safetensors")
+
+_SAFETENSORS_DTYPES = {f"{dtype.kind[0].upper()}{8 * dtype.size}": dtype for dtype in DTYPES.values()} | {
+    "BOOL": BOOL,
+    "F16": DTYPES["float16"],
+    "BF16": BFLOAT16,
+    "F8_E4M3": FLOAT8_E4M3FN,
+}
+# NumPy's own formats have no name for these types, and keep them as raw bytes.
+_RAW_DTYPES = {dtype.size: dtype for dtype in (BFLOAT16, FLOAT8_E4M3FN)}
+_DAMAGE = (
+    *(ValueError, EOFError, SyntaxError, tokenize.TokenError),
+    *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError),
+)
+
+
+def split_source(source: str) -> tuple[Path, str | None] | None:
+    """The file and the array that `model.safetensors:weight` names, or None when it names no array file."""
+    found = re.fullmatch(rf"(.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?::(.+))?", source)
+    return (Path(found[1]).expanduser(), found[2]) if found else None
+
+
+def names_in(path: Path) -> list[str]:
+    """The names of the arrays in a file. That of a .npy file is the file's own."""
+    with _reading(path):
+        if path.suffix == ".npy":
+            return [path.stem]
+        if path.suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        with safetensors.safe_open(path, "numpy") as file:
+            return list(file.keys())
+
+
+def read(path: Path, name: str) -> Array:
+    """One of `names_in(path)`, dense and in this machine's byte order."""
+    with _reading(path):
+        if path.suffix == ".safetensors":
+            return _read_safetensors(path, name)
+        if path.suffix == ".npy":
+            with path.open("rb") as file:
+                array: Array = np.lib.format.read_array(file)
+        else:
+            with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
+                array = np.lib.format.read_array(member)
+    if array.dtype.kind == "V" and not array.dtype.names and array.itemsize in _RAW_DTYPES:
+        array = array.view(numpy_dtype(_RAW_DTYPES[array.itemsize]))
+    return np.asarray(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder(), order="C")
+
+
+def write(path: Path, arrays: Mapping[str, Array]) -> None:
+    writers: dict[str, Callable[[Path], object]] = {
+        ".npy": lambda draft: _write_npy(draft, *arrays.values()),
+        ".npz": lambda draft: _write_npz(draft, arrays),
+        ".safetensors": lambda draft: draft.write_bytes(safetensors.numpy.save(dict(arrays))),
+    }
+    write_all({path: writers[path.suffix]})
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}")
+    try:
+        yield
+    except _DAMAGE as error:
+        raise UsageError(f"{path} cannot be read as a {path.suffix} file: {error}") from None
+
+
+def _read_safetensors(path: Path, name: str) -> Array:
+    """The library's NumPy reader fails on FP8. It has checked the header, in `names_in`."""
+    with path.open("rb") as file:
+        header_bytes = int.from_bytes(file.read(8), "little")
+        entry = json.loads(file.read(header_bytes))[name]
+        if entry["dtype"] not in _SAFETENSORS_DTYPES:
+            raise UsageError(f"{name} in {path} has dtype {entry['dtype']}, which no kernel takes")
+        start, stop = entry["data_offsets"]
+        data = np.fromfile(file, np.uint8, stop - start, offset=start)
+    return data.view(numpy_dtype(_SAFETENSORS_DTYPES[entry["dtype"]])).reshape(entry["shape"])
+
+
+def _write_npy(path: Path, array: Array) -> None:
+    with path.open("wb") as file:
+        np.lib.format.write_array(file, _portable(array))
+
+
+def _write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+    """`np.savez` takes names as keywords, and so cannot save one called `file`."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, _portable(array))
+
+
+def _portable(array: Array) -> Array:
+    is_raw = any(array.dtype == numpy_dtype(dtype) for dtype in _RAW_DTYPES.values())
+    return array.view(f"V{array.itemsize}") if is_raw else array

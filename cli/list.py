@@ -1,0 +1,22 @@
+"""`kernspec list`: the operations, each with the start of its doc."""
+
+import textwrap
+
+from kernspec.cli.console import print_json, print_table
+from kernspec.cli.options import Json, Ops, load_specs
+from kernspec.codegen.describe import signature
+from kernspec.codegen.prose import summary
+
+
+def list(ops: Ops = None, as_json: Json = False) -> None:
+    """List the built-in operations, or those in the given files and folders."""
+    specs = load_specs(ops)
+    if as_json:
+        print_json(
+            [
+                {"name": s.name, "signature": signature(s), "doc": summary(s.doc), "path": s.path}
+                for s in specs
+            ]
+        )
+    else:
+        print_table([{"name": s.name, "doc": textwrap.shorten(summary(s.doc), 110)} for s in specs])

@@ -1,0 +1,70 @@
+"""The files that `kernspec generate` writes, as text by path."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernspec.codegen import prose
+from kernspec.codegen.artifacts.bindings import bindings_module
+from kernspec.codegen.artifacts.cuda import cuda_file
+from kernspec.codegen.artifacts.pages import index_page, operation_page
+from kernspec.codegen.choices import example_variants
+from kernspec.codegen.inference import python_module
+from kernspec.codegen.loader import SPECS, load_inference_dims
+from kernspec.codegen.loader.schema import schema_text
+from kernspec.codegen.model import Spec
+from kernspec.codegen.render import render
+
+
+@dataclass(frozen=True)
+class Folders:
+    code: Path
+
+    @property
+    def are_builtin(self) -> bool:
+        """Whether this is the package's own folder, which holds all the built-ins and nothing else."""
+        return self.code.resolve() == (SPECS.parent / "generated").resolve()
+
+    @property
+    def pages(self) -> Path:
+        return self.code.parent / "docs/operations" if self.are_builtin else self.code / "docs"
+
+    def candidates(self) -> list[Path]:
+        """The files in the places where there is one for each operation."""
+        places = (self.code / "cuda", self.code / "tests", self.pages)
+        return sorted(path for place in places for path in place.glob("*"))
+
+
+def artifacts(specs: Sequence[Spec], folders: Folders) -> dict[Path, str]:
+    code, pages = folders.code, folders.pages
+    texts = {
+        code / "ops.py": bindings_module({spec: _locator(spec, code) for spec in specs}, folders.are_builtin),
+        code / "spec.schema.json": _schema(),
+        pages / "README.md": index_page(specs),
+    }
+    if folders.are_builtin:
+        texts[code / "inference_dims.py"] = python_module(load_inference_dims())
+    for spec in specs:
+        texts[code / f"cuda/{spec.name}.cu"] = cuda_file(spec, example_variants(spec)[0])
+        texts[pages / f"{spec.name}.md"] = operation_page(spec)
+        texts[code / f"tests/test_{spec.name}.py"] = render(
+            "python/test.py.j2", notice=prose.NOTICE, name=spec.name, locator=_locator(spec, code / "tests")
+        )
+    return texts
+
+
+def _schema() -> str:
+    return json.dumps({"$comment": prose.NOTICE, **json.loads(schema_text())}, indent=2) + "\n"
+
+
+def _locator(spec: Spec, folder: Path) -> str:
+    """Python text that finds the spec from a module in `folder`, also after both have moved together."""
+    path = spec.path.resolve()
+    if path.parent == SPECS.resolve():
+        return json.dumps(spec.name)
+    relative = json.dumps(os.path.relpath(path, folder.resolve()), ensure_ascii=False)
+    return f"_Path(__file__).resolve().parent / {relative}"

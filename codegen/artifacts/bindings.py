@@ -1,0 +1,109 @@
+"""A Python module that gives each operation a signature and a docstring, and loads it on first use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kernspec.codegen import describe, prose
+from kernspec.codegen.errors import SpecError
+from kernspec.codegen.model import Argument, Number, Parameter, Role, Spec
+from kernspec.codegen.render import render
+
+
+@dataclass(frozen=True)
+class _RecordClass:
+    name: str
+    fields: tuple[str, ...]
+    doc: str
+
+
+def bindings_module(locators: Mapping[Spec, str], with_inference_dims: bool) -> str:
+    """`locators` holds, for each spec, Python text for the argument of `kernspec.load`."""
+    specs = list(locators)
+    operations = [
+        {
+            "name": spec.name,
+            "locator": locators[spec],
+            "parameters": _parameters(spec),
+            "outputs": [each.name for each in spec.with_role(Role.OUTPUT)],
+            "doc": _doc(spec),
+        }
+        for spec in specs
+    ]
+    return render(
+        "python/ops.py.j2",
+        prose=prose,
+        records=_record_classes(specs),
+        with_inference_dims=with_inference_dims,
+        operations=operations,
+        has_paths=any("_Path" in locator for locator in locators.values()),
+    )
+
+
+def _record_classes(specs: Sequence[Spec]) -> list[_RecordClass]:
+    """Each record once. Operations may share one when it has the same fields in each."""
+    found: dict[str, _RecordClass] = {}
+    operations = {spec.name for spec in specs}
+    for spec in specs:
+        for parameter in spec.parameters:
+            if record := parameter.record:
+                pairs = list(zip(record.fields, parameter.arguments, strict=True))
+                fields = tuple(
+                    _declared(field.name, _annotation(spec, used), field.default) for field, used in pairs
+                )
+                about = "\n".join(_entry(field.name, describe.about(field)) for field in record.fields)
+                own = _RecordClass(record.name, fields, f"{record.doc.strip() or record.name}\n\n{about}")
+                if record.name in operations or found.setdefault(record.name, own).fields != fields:
+                    message = f"another of these specs gives '{record.name}' another meaning; rename one"
+                    raise SpecError.at(record.where, message)
+    return list(found.values())
+
+
+def _parameters(spec: Spec) -> list[str]:
+    positional = [_parameter(spec, each) for each in spec.parameters if not each.keyword_only]
+    by_keyword = [_parameter(spec, each) for each in spec.parameters if each.keyword_only]
+    dtypes = [f"{variable.name}: _typing.Any = None" for variable in describe.keyword_types(spec)]
+    return [*positional, "*", *by_keyword, *dtypes, "stream: _typing.Any = None"]
+
+
+def _parameter(spec: Spec, parameter: Parameter) -> str:
+    first = parameter.arguments[0]
+    annotation = parameter.record.name if parameter.record else _annotation(spec, first)
+    if describe.default_of(parameter) == "None":
+        return f"{parameter.name}: {annotation} | None = None"
+    return _declared(parameter.name, annotation, None if parameter.record else first.default)
+
+
+def _declared(name: str, annotation: str, default: Number | None) -> str:
+    if default is None:
+        return f"{name}: {annotation}"
+    spelling = repr(default) if math.isfinite(default) else f'float("{default}")'
+    return f"{name}: {annotation} = {spelling}"
+
+
+def _annotation(spec: Spec, argument: Argument) -> str:
+    dtypes = spec.types[argument.dtype].choices if isinstance(argument.dtype, str) else (argument.dtype,)
+    kinds = {dtype.kind for dtype in dtypes}
+    number = "_Real" if "float" in kinds else "bool" if kinds == {"bool"} else "_Integer"
+    if argument.shape is None:
+        return number
+    if argument.static:
+        return "_HostArray"
+    takes_a_number = len(argument.shape) == argument.starred and not argument.is_written
+    return f"_Array | {number}" if takes_a_number else "_Array"
+
+
+def _doc(spec: Spec) -> str:
+    lists = {
+        "Arguments": [_entry(name, describe.about(each)) for name, each in spec.arguments.items()],
+        "Types": [_entry(name, describe.choices(each)) for name, each in spec.types.items()],
+        "Requires": [_entry("", each) for each in describe.requirements(spec)],
+    }
+    sections = ["\n".join([f"{title}:", *entries]) for title, entries in lists.items() if entries]
+    return "\n\n".join([spec.doc.strip() or spec.name, *sections])
+
+
+def _entry(name: str, text: str) -> str:
+    return "    " + "\n        ".join(prose.wrap(" ".join(f"{name}{':' if name else ''} {text}".split()), 80))

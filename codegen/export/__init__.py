@@ -1,0 +1,126 @@
+"""Turn compiled kernels into a C library that needs only the CUDA driver."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ml_dtypes
+
+from kernspec.codegen import describe, prose
+from kernspec.codegen.choices import combinations
+from kernspec.codegen.dtypes import DTYPES, DType
+from kernspec.codegen.errors import KernspecError
+from kernspec.codegen.export.binding import Binding
+from kernspec.codegen.export.declarations import Struct, arguments_struct, record_structs
+from kernspec.codegen.export.expressions import braced, dtype_constant, to_cpp
+from kernspec.codegen.loader import load_inference_dims
+from kernspec.codegen.model import Spec
+from kernspec.codegen.program import Program
+from kernspec.codegen.render import TEMPLATES, render
+from kernspec.codegen.variant import Variant
+
+_BYTES_IN_A_LINE = 96
+_STEP_NAMES = ("InferenceDims", "ShapeDim", "LLMEngineConfig", "resolve_dim")
+_COMMON_NAMES = ("kernspec_dtype", "kernspec_tensor", "kernspec_code", "kernspec_status")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    variant: Variant
+    program: Program
+    cubins: Mapping[int, bytes]  # by architecture: 87 for sm_87
+
+
+def export_files(prefix: str, operations: Mapping[Spec, Sequence[Compiled]]) -> dict[str, str]:
+    """The header, the source and the CMake file, by name. A call takes the first variant that fits it."""
+    cubins = {each.program.source: each.cubins for compiled in operations.values() for each in compiled}
+    architectures = sorted({arch for images in cubins.values() for arch in images})
+    records = _records(prefix, list(operations))
+    functions = [
+        f"{prefix}_{spec.name}{end}" for spec in operations for end in ("", "_args", "_workspace_size")
+    ]
+    inference = load_inference_dims()
+    for_steps = [f"{prefix}_{name}" for name in (*_STEP_NAMES, *(each.name for each in inference.recipes))]
+    _refuse_repeats([*_COMMON_NAMES, *for_steps, *functions, *(record.name for record in records)])
+    step_names = [*inference.dims, *(each.name for each in inference.config)]
+    step_names += [each.name for recipe in inference.recipes for each in recipe.inputs]
+    context = {
+        **_HELPERS,
+        "prefix": prefix,
+        "architectures": [f"sm_{arch}" for arch in architectures],
+        "inference": inference,
+        "recipe_text": lambda expr: to_cpp(expr, {name: f"ks::Number({name})" for name in step_names}),
+        "records": records,
+        "operations": [_operation(prefix, *each) for each in operations.items()],
+        "numbers": {source: number for number, source in enumerate(cubins)},
+        "images": [{arch: _lines(images[arch]) for arch in sorted(images)} for images in cubins.values()],
+    }
+    return {
+        f"{prefix}.h": render("export/header.h.j2", **context),
+        f"{prefix}.cpp": render("export/source.cpp.j2", **context),
+        "CMakeLists.txt": render("export/CMakeLists.txt.j2", **context),
+    }
+
+
+def _operation(prefix: str, spec: Spec, compiled: Sequence[Compiled]) -> dict[str, Any]:
+    choices = (replace(each.variant, layouts={}, aliased=frozenset(), knobs={}) for each in compiled)
+    exported = list(dict.fromkeys(describe.variant_words(spec, choice) for choice in choices))
+    lists = {
+        "Types": [f"{name}: {describe.choices(variable)}" for name, variable in spec.types.items()],
+        "Requires": describe.requirements(spec),
+        "Exported for": list(filter(None, exported)),
+    }
+    paragraphs = ["\n  ".join([f"{title}:", *items]) for title, items in lists.items() if items]
+    return {
+        "bind": Binding(spec, (each.given for each in combinations(spec))),
+        "arguments": arguments_struct(prefix, spec),
+        "keyword_types": describe.keyword_types(spec),
+        "compiled": compiled,
+        "exported": exported,
+        "doc": "\n\n".join([spec.doc.strip() or spec.name, *paragraphs]),
+    }
+
+
+def _records(prefix: str, specs: Sequence[Spec]) -> list[Struct]:
+    """Each record once. Operations may share one when it has the same members in each."""
+    found = (record for spec in specs for record in record_structs(prefix, spec))
+    return list({(each.name, *((m.type, m.name) for m in each.members)): each for each in found}.values())
+
+
+def _refuse_repeats(names: Sequence[str]) -> None:
+    for name, count in collections.Counter(names).items():
+        if count > 1:
+            raise KernspecError(
+                f"the export would declare {name} twice; rename one, or export it alone with another --name"
+            )
+
+
+def _lines(image: bytes) -> list[str]:
+    starts = range(0, len(image), _BYTES_IN_A_LINE)
+    return [prose.c_string(image[start : start + _BYTES_IN_A_LINE]) for start in starts]
+
+
+def _dtype_facts(dtype: DType) -> tuple[int, str, str]:
+    """Its mantissa's bits, and its lowest and its highest value in C++."""
+    if dtype.is_float:
+        facts = ml_dtypes.finfo(dtype.name)
+        return facts.nmant, repr(float(facts.min)), repr(float(facts.max))
+    lowest, highest = dtype.limits
+    return 0, f"-Integer({-lowest}u)", f"{highest}u"
+
+
+_HELPERS = {
+    "notice": prose.NOTICE,
+    "dtypes": list(DTYPES.values()),
+    "braced": braced,
+    "c_comment": prose.c_comment,
+    "c_string": prose.c_string,
+    "dtype_constant": dtype_constant,
+    "dtype_facts": _dtype_facts,
+    "map": map,
+    "support": lambda name: (TEMPLATES / f"export/support/{name}.h").read_text(encoding="utf-8"),
+    "variant_words": describe.variant_words,
+}

@@ -1,0 +1,144 @@
+"""The variants that later calls will need, worked out from a user's choices with no array at hand."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kernspec.codegen.choices import Combination, combinations
+from kernspec.codegen.dtypes import BOOL, INT64, DType
+from kernspec.codegen.errors import ArgumentError
+from kernspec.codegen.model import Argument, Data, Role, Spec, TemplateStage
+from kernspec.codegen.partial import decide, derive, presence
+from kernspec.codegen.shapes import known_names
+from kernspec.codegen.statics import example_statics
+from kernspec.codegen.variant import Layout, Variant
+from kernspec.runtime import scalars
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each name has a list of values, and every combination of them that `requires` allows is meant."""
+
+    dtypes: Mapping[str, Sequence[DType]] = field(default_factory=dict)  # all, for a name that is left out
+    statics: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    layouts: Mapping[str, Sequence[Layout]] = field(default_factory=dict)  # dense, for one that is left out
+    given: frozenset[str] = frozenset()
+    without: frozenset[str] = frozenset()
+
+
+def select(spec: Spec, selection: Selection) -> list[Variant]:
+    """The variants, with each permitted aliasing. A name in `unset_statics` gets an example's value."""
+    variants: list[Variant] = []
+    reason = "`requires` allows no call with these dtypes and optional arguments"
+    for combination in _combinations(spec, selection):
+        for statics in _statics(spec, selection, combination):
+            facts = derive(spec, presence(spec, combination.given) | dict(combination.dtypes) | statics)
+            broken = [each for each in spec.requires if decide(each.condition.tree, facts) is False]
+            if broken:
+                reason = broken[0].message or f"it requires {broken[0].condition}"
+            else:
+                variants += _placements(
+                    spec, selection, Variant(combination.dtypes, statics, combination.given)
+                )
+    if not variants:
+        raise ArgumentError(f"these choices leave no call of {spec.name}: {reason}")
+    return variants
+
+
+def unset_statics(spec: Spec, selection: Selection) -> list[str]:
+    """The static names that some selected call has, and that neither the selection nor a default settles."""
+    names = {name for each in _combinations(spec, selection) for name in _free_statics(spec, each)}
+    return sorted(name for name in names if not _values(spec, selection, name))
+
+
+def with_fallbacks(spec: Spec, variants: Sequence[Variant]) -> list[Variant]:
+    """`variants`, then for each one a slower one that takes any alignment, strides and sizes it can."""
+    is_hand_written = any(isinstance(stage, TemplateStage) for stage in spec.stages)
+    every = list(variants)
+    for variant in variants:
+        layouts = {
+            tensor.name: Layout.UNALIGNED
+            if is_hand_written or tensor.role is Role.SCRATCH
+            else Layout.STRIDED
+            for tensor in _tensors(spec, variant)
+        }
+        fallback = replace(variant, layouts=layouts, wide=True, knobs={})
+        every += [] if fallback in every else [fallback]
+    return every
+
+
+def _combinations(spec: Spec, selection: Selection) -> Iterator[Combination]:
+    for each in combinations(spec):
+        has_dtypes = all(each.dtypes[name] in dtypes for name, dtypes in selection.dtypes.items())
+        if has_dtypes and selection.given <= each.given and not selection.without & each.given:
+            yield each
+
+
+def _free_statics(spec: Spec, combination: Combination) -> list[str]:
+    """The static names of a call, less the dims that are the lengths of its static arrays."""
+    names = spec.static & known_names(spec, combination.given)
+    arrays = (spec.arguments[name] for name in names & spec.arguments.keys())
+    lengths = {axis.text for array in arrays for axis in array.shape or ()}.intersection(spec.dims)
+    return sorted(names - lengths)
+
+
+def _values(spec: Spec, selection: Selection, name: str) -> Sequence[Any]:
+    argument = spec.arguments.get(name)
+    if name in selection.statics or argument is None:
+        return selection.statics.get(name, [])
+    if argument.dtype is BOOL and argument.shape is None:
+        return [False, True]
+    return [] if argument.default is None else [argument.default]
+
+
+def _statics(spec: Spec, selection: Selection, combination: Combination) -> Iterator[dict[str, Data]]:
+    names = _free_statics(spec, combination)
+    choices = [
+        _values(spec, selection, name) or [example_statics(spec, combination.dtypes, combination.given)[name]]
+        for name in names
+    ]
+    for values in itertools.product(*choices):
+        statics: dict[str, Data] = {}
+        for name, value in zip(names, values, strict=True):
+            statics |= _converted(spec, Variant(combination.dtypes), name, value)
+        yield statics
+
+
+def _converted(spec: Spec, variant: Variant, name: str, value: Any) -> dict[str, Data]:
+    """The value as a call would hold it, with the dims that are its lengths."""
+    argument = spec.arguments.get(name)
+    if argument is None:
+        if scalars.number(name, INT64, value) < 0:
+            raise ArgumentError(f"'{name}' is a dim, and cannot be {value}")
+        return {name: int(value)}
+    data = scalars.convert(argument, variant.dtype_of(argument), value)
+    axes = argument.shape or ()
+    lengths = zip(axes, scalars.lengths(name, data, len(axes)), strict=True)
+    return {name: data, **{axis.text: length for axis, length in lengths if axis.text in spec.dims}}
+
+
+def _placements(spec: Spec, selection: Selection, variant: Variant) -> Iterator[Variant]:
+    """`variant` with each selected layout and each permitted aliasing."""
+    tensors = _tensors(spec, variant)
+    layouts = [
+        [(each.name, one) for one in selection.layouts.get(each.name, [Layout.DENSE])] for each in tensors
+    ]
+    partners = [[None, *_partners(spec, variant, each)] for each in tensors]
+    for chosen, pairs in itertools.product(itertools.product(*layouts), itertools.product(*partners)):
+        aliased = frozenset(pair for pair in pairs if pair)
+        not_dense = {name: layout for name, layout in chosen if layout is not Layout.DENSE}
+        if all(not_dense.get(output) is not_dense.get(source) for output, source in aliased):
+            yield replace(variant, layouts=not_dense, aliased=aliased)
+
+
+def _partners(spec: Spec, variant: Variant, output: Argument) -> Iterator[tuple[str, str]]:
+    for source in (spec.arguments[name] for name in output.may_alias):
+        if variant.has(source) and variant.dtype_of(source) is variant.dtype_of(output):
+            yield output.name, source.name
+
+
+def _tensors(spec: Spec, variant: Variant) -> list[Argument]:
+    return [each for each in spec.arguments.values() if each.is_tensor and variant.has(each)]

@@ -1,0 +1,160 @@
+// One call: its workspace and its launches, which all are checked before the first one starts.
+
+constexpr int WORKSPACE_ALIGNMENT = 256;
+constexpr int EARLY_START_ARCH = 90;
+
+enum LaunchTraits { PLAIN = 0, COOPERATIVE = 1, EARLY_START = 2 };
+
+using Axes = std::initializer_list<Number>;
+using Aliases = std::initializer_list<std::pair<const Tensor*, const Tensor*>>;
+
+struct Launch {
+  Handle function;
+  LaunchConfig config;
+  int traits;
+  std::vector<uint64_t> parameters;
+};
+
+class Call {
+ public:
+  // A query only sizes the workspace. It ignores addresses, and covers every layout that they could give.
+  const bool is_query;
+  size_t workspace_needed = 0;
+
+  explicit Call(Handle stream) : is_query(true), stream_(stream) {}
+  Call(void* workspace, size_t bytes, Handle stream)
+      : is_query(false), workspace_(workspace), workspace_bytes_(workspace ? bytes : 0), stream_(stream) {}
+
+  void check_memory(std::initializer_list<const Tensor*> tensors, Aliases allowed) {
+    if (is_query) return;
+    tensors_ = tensors;
+    for (const Tensor* tensor : tensors) check_address(*tensor);
+    for (const Tensor* a : tensors) {
+      for (const Tensor* b : tensors) {
+        if (a == b || !a->written) continue;
+        const auto is_pair = [&](auto pair) { return pair == std::pair(a, b) || pair == std::pair(b, a); };
+        if (!(std::any_of(allowed.begin(), allowed.end(), is_pair) && aliased(*a, *b))) check_apart(*a, *b);
+      }
+    }
+  }
+
+  // Whether to plan the variant whose dtypes and static values match, given what else it assumes.
+  bool takes(bool layouts_suit) {
+    is_exported_ = true;
+    used_ = 0;
+    if (is_planned_ || !(is_query || layouts_suit)) return false;
+    is_planned_ = !is_query;
+    return true;
+  }
+
+  Number sm_count() { return device().sm_count; }
+
+  uint64_t reserve(const char* name, const Number& dtype, Axes shape) {
+    Number bytes = info(dtype).size;
+    for (const Number& length : shape) bytes = bytes * bounded(name, length, INT64_MAX);
+    const size_t start = used_;
+    const Number padded = ceil_div(bytes, WORKSPACE_ALIGNMENT) * WORKSPACE_ALIGNMENT;
+    used_ = bounded("the workspace's size", start + padded, INT64_MAX);
+    workspace_needed = std::max(workspace_needed, used_);
+    return bytes ? reinterpret_cast<uintptr_t>(workspace_) + start : 0;
+  }
+
+  // `grid` is a function of resident_blocks, which is worked out only when it is called for.
+  template <class Grid>
+  void plan(const Program& program, const char* kernel, Grid grid, Axes block, const Number& shared_bytes, int traits,
+            std::initializer_list<uint64_t> parameters) {
+    Launch launch{nullptr, {{1, 1, 1}, {1, 1, 1}, 0, stream_, nullptr, 0}, traits, parameters};
+    LaunchConfig& config = launch.config;
+    unsigned* axis = config.block;
+    for (const Number& length : block) *axis++ = static_cast<unsigned>(bounded("a block's size", length, 1024));
+    config.shared_bytes = static_cast<unsigned>(bounded("the shared memory", shared_bytes, INT32_MAX));
+    const auto function = [&] { return device().function(program, kernel, static_cast<int>(config.shared_bytes)); };
+    const Array blocks = grid([&] {
+      int per_sm = 0;
+      const auto threads = static_cast<int>(config.block[0] * config.block[1] * config.block[2]);
+      driver().blocks_per_sm(&per_sm, function(), threads, config.shared_bytes);
+      if (!per_sm) fail(KERNSPEC_DEVICE_ERROR, "not one block of %s fits on this GPU", kernel);
+      return per_sm * sm_count();
+    });
+    if (!all(blocks)) return;
+    axis = config.grid;
+    for (const Number& length : blocks.values) {
+      *axis = static_cast<unsigned>(bounded("a grid's size", length, axis == config.grid ? INT32_MAX : UINT16_MAX));
+      ++axis;
+    }
+    launch.function = function();
+    launches_.push_back(std::move(launch));
+  }
+
+  // The last statement of an operation, while its tensors are still alive.
+  void finish(const char* exported) {
+    if (!is_exported_) fail(KERNSPEC_NOT_EXPORTED, "no exported variant fits the call; there are: %s", exported);
+    if (is_query) return;
+    if (!is_planned_) refuse_layout();
+    check_workspace();
+    for (Launch& launch : launches_) start(launch);
+  }
+
+ private:
+  static size_t bounded(const char* what, const Number& value, int64_t most) {
+    if (value.as_integer() < 0 || value > most) {
+      fail(KERNSPEC_BAD_ARGUMENT, "%s comes to %s, outside 0 to %s", what, text(value).c_str(), text(most).c_str());
+    }
+    return static_cast<size_t>(value.integer);
+  }
+
+  Device& device() {
+    if (!device_) {
+      const auto found = std::find_if(tensors_.begin(), tensors_.end(), [](auto each) { return has_memory(*each); });
+      scope_.emplace(stream_, found == tensors_.end() ? nullptr : (*found)->passed.data);
+      device_ = &Device::of(scope_->context);
+    }
+    return *device_;
+  }
+
+  [[noreturn]] void refuse_layout() const {
+    for (const Tensor* tensor : tensors_) {
+      if (!tensor->suits(UNALIGNED)) fail(KERNSPEC_BAD_ARGUMENT, "%s must be contiguous for this kernel", tensor->name);
+    }
+    fail(KERNSPEC_NOT_EXPORTED, "no exported variant fits the way that these tensors share memory");
+  }
+
+  void check_workspace() const {
+    if (!workspace_needed) return;
+    if (workspace_bytes_ < workspace_needed) {
+      fail(KERNSPEC_BAD_ARGUMENT, "the workspace has %zu bytes, and the call needs %zu", workspace_bytes_, workspace_needed);
+    }
+    if (reinterpret_cast<uintptr_t>(workspace_) % ALIGNMENT) {
+      fail(KERNSPEC_BAD_ARGUMENT, "the workspace is not aligned to %d bytes", ALIGNMENT);
+    }
+    const kernspec_tensor bytes{workspace_, KERNSPEC_UINT8, 1, {static_cast<int64_t>(workspace_needed)}, nullptr};
+    const Tensor workspace("the workspace", bytes, 1, WRITTEN);
+    for (const Tensor* tensor : tensors_) check_apart(workspace, *tensor);
+  }
+
+  void start(Launch& launch) {
+    LaunchAttribute attribute{0, {1}};
+    if (launch.traits & COOPERATIVE) {
+      attribute.id = LAUNCH_COOPERATIVE;
+    } else if (launch.traits & EARLY_START && device().arch >= EARLY_START_ARCH) {
+      attribute.id = LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION;
+    }
+    launch.config.attributes = attribute.id ? &attribute : nullptr;
+    launch.config.attribute_count = attribute.id ? 1 : 0;
+    std::vector<void*> addresses;
+    addresses.reserve(launch.parameters.size());
+    for (uint64_t& parameter : launch.parameters) addresses.push_back(&parameter);
+    driver().launch(&launch.config, launch.function, addresses.data(), nullptr);
+  }
+
+  void* workspace_ = nullptr;
+  size_t workspace_bytes_ = 0;
+  Handle stream_;
+  size_t used_ = 0;
+  bool is_exported_ = false;
+  bool is_planned_ = false;
+  std::vector<const Tensor*> tensors_;
+  std::vector<Launch> launches_;
+  std::optional<ContextScope> scope_;
+  Device* device_ = nullptr;
+};
