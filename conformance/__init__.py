@@ -1,0 +1,1 @@
+"""Test cases, comparison, shrinking, mutation and benchmarks, all derived from a spec."""

@@ -1,0 +1,93 @@
+"""All that the dims and scalars of a case must meet, as a flat list of small conditions."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from kernspec.codegen.errors import SpecError
+from kernspec.codegen.host import evaluate
+from kernspec.codegen.model import Spec
+from kernspec.codegen.partial import Facts, decide, presence, reads
+from kernspec.codegen.shapes import known_names
+from kernspec.codegen.syntax import Expr
+from kernspec.conformance.case import Case
+
+
+def try_evaluate(expr: Expr, values: Mapping[str, Any]) -> Any:
+    """The value of `expr`, or None when it has none: it may read an argument that is absent."""
+    try:
+        return evaluate(expr, values)
+    except (ArithmeticError, TypeError, ValueError, SpecError):
+        return None
+
+
+def holds(condition: Expr, values: Mapping[str, Any]) -> bool:
+    return bool(try_evaluate(condition, values))
+
+
+def ranges_of(spec: Spec, case: Case) -> Mapping[str, tuple[Expr, Expr]]:
+    """A case that breaks `requires` is free of the ranges, which tend to repeat it."""
+    return {} if case.breaks is not None else {**spec.tests.ranges, **case.scenario.ranges}
+
+
+def required_of(spec: Spec, case: Case) -> list[Expr]:
+    """`requires`; or, for a case that breaks an entry, those before it and its opposite."""
+    conditions = [each.condition for each in spec.requires]
+    if case.breaks is None:
+        return conditions
+    return [*conditions[: case.breaks], Expr(f"not ({conditions[case.breaks]})")]
+
+
+def conditions_of(spec: Spec, case: Case) -> list[Expr]:
+    scenario = case.scenario
+    texts = [condition.text for condition in (*required_of(spec, case), *case.conditions)]
+    for name, (low, high) in ranges_of(spec, case).items():
+        is_number = name not in spec.arguments or spec.arguments[name].shape is None
+        if is_number and name not in scenario.values:
+            texts.append(f"({low}) <= {name} <= ({high})")
+    for name, argument in spec.arguments.items():
+        if argument.shape is None or (argument.optional and name not in scenario.given):
+            continue
+        texts += [f"({axis}) >= 0" for axis in argument.shape if axis.text not in spec.dims]
+        if name in scenario.values:
+            lengths = np.shape(scenario.values[name])  # type: ignore[arg-type]
+            if argument.starred:
+                leading = len(lengths) - len(argument.shape) + 1
+                lengths = (int(np.prod(lengths[:leading])), *lengths[leading:])
+            texts += [f"({axis}) == {n}" for axis, n in zip(argument.shape, lengths, strict=False)]
+        if name in case.aliased:
+            twins = zip(argument.shape, spec.arguments[case.aliased[name]].shape or (), strict=False)
+            texts += [f"({axis}) == ({twin})" for axis, twin in twins if axis != twin]
+    return list(dict.fromkeys(part for text in texts for part in _split(spec, scenario.given, text)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _split(spec: Spec, given: frozenset[str], text: str) -> tuple[Expr, ...]:
+    """The parts of a condition that must each hold, without those on names that this call lacks."""
+    facts, known = presence(spec, given), known_names(spec, given)
+    parts = _conjuncts(Expr(text).tree, facts)
+    return tuple(Expr(ast.unparse(part)) for part in parts if all(n.id in known for n in reads(part, facts)))
+
+
+def _conjuncts(node: ast.expr, facts: Facts) -> Iterator[ast.expr]:
+    match node:
+        case _ if decide(node, facts):
+            pass
+        case ast.BoolOp(ast.And(), operands):
+            for operand in operands:
+                yield from _conjuncts(operand, facts)
+        case ast.BoolOp(ast.Or(), operands) if (
+            len(left := [each for each in operands if decide(each, facts) is None]) == 1
+        ):
+            yield from _conjuncts(left[0], facts)
+        case ast.Compare(first, operators, rest):
+            for operator, (a, b) in zip(operators, itertools.pairwise([first, *rest]), strict=True):
+                yield ast.Compare(a, [operator], [b])
+        case _:
+            yield node

@@ -1,0 +1,175 @@
+"""Draw the inputs of a case or of a scenario."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernspec.codegen.choices import combinations
+from kernspec.codegen.errors import KernspecError, SpecError
+from kernspec.codegen.host import evaluate
+from kernspec.codegen.model import Argument, Role, Scenario, Spec
+from kernspec.codegen.shapes import Solve, resolve, shape_of, solve
+from kernspec.conformance.case import Case, View
+from kernspec.conformance.conditions import holds, required_of
+from kernspec.conformance.domains import domain_of, dtype_of
+from kernspec.conformance.scripts import flat_arguments, run_script, scope_of
+from kernspec.conformance.sizes import as_data, choose_values, largest_tensor
+from kernspec.conformance.usage import usage_of
+from kernspec.conformance.values import Array, draw_array
+from kernspec.runtime.casts import cast, numpy_dtype
+
+ATTEMPTS = 6
+LARGEST_GROWTH = 2**22  # the elements of a tensor that the search may reach to meet a case's own conditions
+
+
+class NoValidCaseError(KernspecError):
+    """No inputs were found that meet a spec's conditions."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs of one call. `*rows` is one axis, and a record's field is named `record.field`."""
+
+    spec: Spec
+    arguments: Mapping[str, Any]  # arrays and numbers, for the inputs that are passed
+    values: Mapping[str, Any]  # dims, scalars, defined values and DTypes, ready for `host.evaluate`
+
+    @property
+    def outputs(self) -> list[Argument]:
+        """Without the optional ones that this call does not ask for."""
+        declared = self.spec.with_role(Role.OUTPUT)
+        return [each for each in declared if not each.optional or self.values[each.name] is not None]
+
+
+def draw_inputs(spec: Spec, scenario: Scenario, seed: int = 0) -> Inputs:
+    """Ordinary inputs for a workload or a worked example. What it leaves out is drawn."""
+    return draw_case(spec, Case(scenario.name, completed(spec, scenario), (seed,)))
+
+
+def completed(spec: Spec, scenario: Scenario) -> Scenario:
+    """`scenario` with every type variable chosen, and with all the optional inputs that it passes."""
+    listed = (name for name in scenario.values if name in spec.arguments and spec.arguments[name].optional)
+    given = scenario.given.union(listed)
+    fitting = [
+        each
+        for each in combinations(spec)
+        if each.given >= given and each.dtypes.items() >= scenario.dtypes.items()
+    ]
+    if not fitting:
+        raise SpecError.at(
+            scenario.where, f"'requires' allows no call with the dtypes and arguments of '{scenario.name}'"
+        )
+    best = min(fitting, key=lambda each: len(each.given))
+    return dataclasses.replace(scenario, dtypes=best.dtypes, given=best.given)
+
+
+def draw_case(spec: Spec, case: Case) -> Inputs:
+    unmet = ""
+    for attempt in range(ATTEMPTS):
+        rng = np.random.default_rng([attempt, *case.seed])
+        values = choose_values(spec, case, rng)
+        unmet = _unmet_before_setup(spec, case, values)
+        if unmet:
+            continue
+        inputs = _set_up(Inputs(spec, _draw_arguments(spec, case, values, rng), values), case, rng)
+        unmet = next((f"'{each}'" for each in required_of(spec, case) if not holds(each, inputs.values)), "")
+        if not unmet:
+            return _with_broadcasts(inputs, case)
+    raise NoValidCaseError(f"{spec.name}: found no inputs for case {case.name} that meet {unmet}")
+
+
+def _present(spec: Spec, case: Case) -> list[Argument]:
+    return [
+        each for each in spec.with_role(Role.INPUT) if not each.optional or each.name in case.scenario.given
+    ]
+
+
+def _unmet_before_setup(spec: Spec, case: Case, values: Mapping[str, Any]) -> str:
+    """What rules `values` out. `tests.setup` may still mend `requires`, so that waits when there is one."""
+    has_setup = case.breaks is None and (spec.tests.setup or case.scenario.setup)
+    for condition in (*case.conditions, *(() if has_setup else required_of(spec, case))):
+        if not holds(condition, values):
+            return f"'{condition}'"
+    for argument in _present(spec, case):
+        shape = shape_of(argument, values)
+        listed = case.scenario.values.get(argument.name)
+        if min(shape, default=0) < 0 or (listed is not None and np.size(listed) != math.prod(shape)):  # type: ignore[arg-type]
+            return f"the shape of '{argument.name}'"
+    for output, twin in case.aliased.items():
+        if shape_of(spec.arguments[output], values) != shape_of(spec.arguments[twin], values):
+            return f"equal shapes for '{output}' and '{twin}'"
+    if case.conditions and largest_tensor(spec, values) > LARGEST_GROWTH:
+        return f"the limit of {LARGEST_GROWTH} elements"
+    return ""
+
+
+def _draw_arguments(
+    spec: Spec, case: Case, values: Mapping[str, Any], rng: np.random.Generator
+) -> dict[str, Any]:
+    arguments = {}
+    for argument in _present(spec, case):
+        name, dtype = argument.name, dtype_of(argument, values)
+        listed = case.scenario.values.get(name) if argument.is_tensor else values[name]
+        if argument.shape is None:
+            arguments[name] = listed
+        elif listed is not None:
+            wide = np.array(listed, np.float64 if dtype.is_float else numpy_dtype(dtype))
+            arguments[name] = cast(wide, dtype).reshape(shape_of(argument, values))
+        else:
+            domain = domain_of(spec, case, argument, values)
+            arguments[name] = draw_array(rng, shape_of(argument, values), domain, case.style)
+            if name in usage_of(spec).ascending:
+                arguments[name].sort()
+    return arguments
+
+
+def _set_up(inputs: Inputs, case: Case, rng: np.random.Generator) -> Inputs:
+    """Run the setup scripts. They may rebind an input, so the dims are solved again afterwards."""
+    spec = inputs.spec
+    for script in (spec.tests.setup, case.scenario.setup) if case.breaks is None else ():
+        if script is None:
+            continue
+        scope = {"rng": rng, **scope_of(spec, inputs.arguments, inputs.values)}
+        run_script(script, scope, "the setup")
+        arguments = flat_arguments(scope, inputs.arguments)
+        for name, value in arguments.items():
+            argument = spec.arguments[name]
+            if name in case.scenario.values and script is spec.tests.setup:
+                arguments[name] = _draw_arguments(spec, case, inputs.values, rng)[name]  # as it is listed
+            elif argument.shape is None:
+                arguments[name] = as_data(value)
+            else:
+                arguments[name] = np.array(
+                    cast(np.asarray(value), dtype_of(argument, inputs.values)), copy=None, order="C"
+                )
+        inputs = Inputs(spec, arguments, _solved(spec, case, arguments))
+    return inputs
+
+
+def _solved(spec: Spec, case: Case, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    known = {name: as_data(value) for name, value in arguments.items() if not spec.arguments[name].is_tensor}
+    known |= case.scenario.dtypes
+    for step in solve(spec, case.scenario.given):
+        if isinstance(step, Solve):
+            length = arguments[step.argument].shape[step.axis]
+            if not step.is_plain:
+                values = resolve(spec, known, case.scenario.given)
+                coefficient = evaluate(step.coefficient, values)
+                length = (length - evaluate(step.offset, values)) // coefficient if coefficient else 0
+            known[step.dim] = length
+    return resolve(spec, known, case.scenario.given)
+
+
+def _with_broadcasts(inputs: Inputs, case: Case) -> Inputs:
+    """A tensor with a stride of 0 holds the same values all along that axis."""
+    for name, view in case.views.items():
+        array: Array | None = inputs.arguments.get(name)
+        if view is View.BROADCAST and array is not None and array.ndim:
+            array[1:] = array[:1]
+    return inputs
