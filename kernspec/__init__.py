@@ -1,1 +1,17 @@
 """Declarative CUDA kernels: one YAML spec gives the kernel, its binding and its tests."""
+
+from kernspec.codegen.errors import ArgumentError, CompileError, DeviceError, KernspecError, SpecError
+from kernspec.runtime.arrays.device_array import DeviceArray, to_device
+from kernspec.runtime.operation import Operation, load
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "DeviceArray",
+    "DeviceError",
+    "KernspecError",
+    "Operation",
+    "SpecError",
+    "load",
+    "to_device",
+]

@@ -1,0 +1,171 @@
+"""Arrays in GPU memory, for programs that have no framework."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import operator
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from kernspec.codegen.dtypes import DType
+from kernspec.codegen.errors import ArgumentError, DeviceError
+from kernspec.codegen.variant import ALIGNMENT
+from kernspec.runtime import driver, streams
+from kernspec.runtime.arrays import dlpack
+from kernspec.runtime.arrays.numpy_arrays import NUMPY
+from kernspec.runtime.arrays.view import Allocator, Library, Shape, View, dense_strides
+from kernspec.runtime.casts import Array, numpy_dtype
+
+
+class _Memory:
+    """Taken in the order of one stream, and given back in the order of another when it is dropped."""
+
+    def __init__(self, gpu: driver.Gpu, size: int, taken_on: int = 0, freed_on: int = 0) -> None:
+        self.pointer = 0
+        if size:
+            with gpu.beside_capture():
+                self.pointer = int(driver.call("cuMemAllocAsync", size, taken_on))
+            weakref.finalize(self, _free, gpu, self.pointer, freed_on).atexit = False
+
+
+def _free(gpu: driver.Gpu, pointer: int, stream: int) -> None:
+    # A failure means that the context is lost, and its memory with it. The next call reports that.
+    with contextlib.suppress(DeviceError):
+        if driver.gpu(gpu.index) is gpu:  # which it is not in a forked child
+            with gpu.beside_capture():
+                driver.call("cuMemFreeAsync", pointer, stream)
+
+
+class DeviceArray:
+    """An array on a GPU, made by `to_device` or by an operation. Other libraries take it through DLPack."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._read = view.pointer, (view.dtype.name, view.device, view[1:3], view.pointer % ALIGNMENT)
+
+    @property
+    def shape(self) -> Shape:
+        return self._view.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self._view.dtype)
+
+    @property
+    def device(self) -> int:
+        """The index of its GPU."""
+        return self._view.device
+
+    @property
+    def pointer(self) -> int:
+        """The address of its first element."""
+        return self._view.pointer
+
+    def numpy(self) -> Array:
+        """Wait for all work on its GPU, and copy it to the host."""
+        view = self._view
+        if not view.size:
+            return np.empty(self.shape, self.dtype)
+        low, high = view.span
+        memory = np.empty(high - low, np.uint8)
+        with driver.gpu(self.device).current():
+            driver.call("cuCtxSynchronize")
+            driver.call("cuMemcpyDtoH", memory.ctypes.data, view.pointer + low, memory.size)
+        return np.asarray(np.ndarray(self.shape, self.dtype, memory, -low, view.strides), order="C")
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device})"
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("a DeviceArray is in GPU memory; call its .numpy() for a copy on the host")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a DeviceArray cannot be pickled or copied; use its .numpy() and to_device")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if copy or dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray is lent only where it is; call its .numpy() for a copy")
+        if stream not in (None, -1, 0, dlpack.LEGACY_STREAM):
+            streams.order(driver.gpu(self.device), first=0, then=stream)
+        return dlpack.lend(self._view, max_version)
+
+
+def to_device(array: Any, device: int = 0) -> DeviceArray:
+    """Copy a NumPy array, or anything that NumPy can convert, to the GPU with that index."""
+    try:
+        host = NUMPY.view(np.asarray(array, order="C"), int)
+    except ArgumentError as error:
+        raise ArgumentError(f"to_device: the array {error}") from None
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ArgumentError(f"to_device: NumPy cannot convert the array: {error}") from error
+    if not isinstance(device, int | np.integer):
+        raise ArgumentError(f"to_device: 'device' must be the index of a GPU, but got {device!r}")
+    gpu = driver.gpu(operator.index(device))
+    result = _empty(host.shape, host.dtype, gpu, 0)
+    if host.size:
+        with gpu.current():
+            driver.call("cuMemcpyHtoD", result.pointer, host.pointer, host.size * host.dtype.size)
+            driver.call("cuStreamSynchronize", 0)  # a copy from pageable memory may return before it lands
+    return result
+
+
+def view_of(base: DeviceArray, byte_offset: int, shape: Shape, strides: Shape, dtype: DType) -> DeviceArray:
+    """Another array in the memory of `base`. The strides are in bytes, and nothing is checked."""
+    pointer = base.pointer + byte_offset
+    return DeviceArray(base._view._replace(pointer=pointer, shape=shape, strides=strides, dtype=dtype))
+
+
+def _empty(shape: Shape, dtype: DType, gpu: driver.Gpu, stream: int) -> DeviceArray:
+    memory = _Memory(gpu, math.prod(shape) * dtype.size, taken_on=stream)
+    strides = dense_strides(shape, dtype)
+    return DeviceArray(View(memory.pointer, shape, strides, dtype, gpu.index, True, memory))
+
+
+class DeviceArrays(Library):
+    name = "kernspec"
+    rank = 1
+    read: Callable[[Any], tuple[int, Hashable]] | None = operator.attrgetter("_read")
+
+    def view(self, array: Any, stream: Callable[[int], int]) -> View:
+        view: View = array._view
+        return view
+
+    def allocator(self, shape: Shape, dtype: DType, device: int) -> Allocator:
+        gpu = driver.gpu(device)
+
+        def allocate(stream: int) -> tuple[DeviceArray, int]:
+            if stream and gpu.is_capturing(stream):
+                raise ArgumentError(
+                    "outputs cannot be allocated while a graph is captured, except by PyTorch or CuPy; "
+                    "pass them by keyword"
+                )
+            array = _empty(shape, dtype, gpu, stream)
+            return array, array.pointer
+
+        return allocate
+
+    def workspace(self, size: int, device: int) -> Allocator:
+        gpu = driver.gpu(device)
+
+        def allocate(stream: int) -> tuple[_Memory, int]:
+            memory = _Memory(gpu, size, stream, stream)
+            return memory, memory.pointer
+
+        return allocate
+
+
+DEVICE_ARRAYS = DeviceArrays()

@@ -1,0 +1,85 @@
+"""PyTorch tensors, read directly: each exchange protocol costs more than a launch."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+
+from kernspec.codegen.dtypes import DTYPES, DType
+from kernspec.codegen.errors import ArgumentError
+from kernspec.codegen.variant import ALIGNMENT
+from kernspec.runtime.arrays.view import HOST, Allocator, Library, Shape, View, unknown_dtype
+
+TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items() if hasattr(torch, name)}
+FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
+NO_GRADIENT = (
+    "requires a gradient, and this is an inference operation that has none. "
+    "Call it under torch.no_grad() or torch.inference_mode(), or pass its .detach()"
+)
+
+_gradients_enabled = torch.is_grad_enabled
+
+
+def _read(tensor: Any) -> tuple[int, Hashable]:
+    pointer = tensor.data_ptr()
+    refused = (tensor.requires_grad and _gradients_enabled()) or tensor.is_neg()
+    return pointer, (tensor.dtype, tensor.shape, tensor.stride(), tensor.device, refused, pointer % ALIGNMENT)
+
+
+class Torch(Library):
+    name = "PyTorch"
+    read = staticmethod(_read)
+
+    def view(self, array: Any, stream: Callable[[int], int]) -> View:
+        if array.requires_grad and _gradients_enabled():
+            raise ArgumentError(NO_GRADIENT)
+        if array.layout is not torch.strided or array.is_nested:
+            raise ArgumentError("is a sparse or nested tensor, and must be a dense one")
+        if array.is_neg():
+            raise ArgumentError("is a lazily negated view; pass its .resolve_neg()")
+        if not (array.is_cpu or array.is_cuda):
+            raise ArgumentError(f"is on the device '{array.device}', and must be on 'cpu' or 'cuda'")
+        dtype = FROM_TORCH.get(array.dtype)
+        if dtype is None:
+            raise unknown_dtype(array.dtype)
+        try:
+            pointer = array.data_ptr()
+        except RuntimeError:
+            pointer = 0
+        if not pointer and array.numel():
+            raise ArgumentError(f"is a {type(array).__name__} with no memory of its own")
+        strides = tuple(stride * dtype.size for stride in array.stride())
+        return View(pointer, tuple(array.shape), strides, dtype, array.get_device(), True, array)
+
+    def allocator(self, shape: Shape, dtype: DType, device: int) -> Allocator:
+        place = torch.device("cpu") if device == HOST else torch.device("cuda", device)
+        empty = functools.partial(torch.empty, shape, dtype=TO_TORCH[dtype], device=place)
+        current = self.current_stream(device)
+
+        def allocate(stream: int) -> tuple[Any, int]:
+            if stream == current():
+                tensor = empty()
+            else:  # the caching allocator reuses memory in the order of the stream that it was taken on
+                with torch.cuda.device(place), torch.cuda.stream(_stream(stream, place)):
+                    tensor = empty()
+            return tensor, tensor.data_ptr()
+
+        return allocate
+
+    def current_stream(self, device: int) -> Callable[[], int]:
+        if device == HOST:
+            return int
+        # Inductor and Triton read it this way too: the public call costs as much as the launch.
+        if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+            return functools.partial(raw, device)
+        return lambda: int(torch.cuda.current_stream(device).cuda_stream)
+
+
+def _stream(handle: int, place: Any) -> Any:
+    return torch.cuda.ExternalStream(handle, place) if handle else torch.cuda.default_stream(place)
+
+
+TORCH = Torch()

@@ -1,0 +1,152 @@
+"""All that follows from a call's shapes, strides, dtypes and scalars, kept for later calls like it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kernspec.codegen.model import Role, Spec
+from kernspec.codegen.variant import Variant
+from kernspec.runtime import layouts, overlap
+from kernspec.runtime.arrays.view import HOST, Allocator, View, dense_strides
+from kernspec.runtime.call import Call, refusals_named
+from kernspec.runtime.launches import Launcher, Slot, size_launches, value_of
+from kernspec.runtime.passed import Passed
+from kernspec.runtime.variants import Variants
+
+_WORKSPACE_ALIGNMENT = 256
+_MAX_PLACEMENTS = 64
+
+
+@functools.lru_cache(maxsize=1024)
+def slot_indices(spec: Spec) -> Mapping[str, int]:
+    """Where each tensor's address stands in a call's list of pointers. A program's buffers follow them."""
+    names = (name for name, argument in spec.arguments.items() if argument.is_tensor)
+    return {name: index for index, name in enumerate(names)}
+
+
+class Plan:
+    """It holds no array, and knows no address but for its alignment."""
+
+    def __init__(self, call: Call, variants: Variants) -> None:
+        spec, passed = call.spec, call.passed
+        indices = slot_indices(spec)
+        self._variants = variants
+        self._variant = call.variant
+        self._values = call.values
+        self._library, self.device = passed.library, passed.device
+        self._views = {
+            name: view._replace(pointer=0, owner=None) for name, view in call.declared_views.items()
+        }
+        self._slots = {
+            name: Slot(indices[name], self._views.get(name) or _fresh(call, name)) for name in call.shapes
+        }
+        self._hazards = tuple(
+            (indices[first], indices[second], low, high)
+            for first, second, low, high in overlap.pairs(spec, self._views)
+        )
+        self._apart: Launcher | None = None  # for tensors that lie clear of each other
+        self._placements: dict[tuple[int | None, ...], Launcher] = {}
+        self._launchers: dict[frozenset[tuple[str, str]], Launcher] = {}
+        self.current_stream = self._library.current_stream(self.device)
+        self.allocations: tuple[tuple[int, int, Allocator], ...] = tuple(
+            (position, indices[each.name], self._library.allocator(shape, call.dtype_of(each), self.device))
+            for position, each in enumerate(spec.with_role(Role.OUTPUT))
+            if (shape := call.shapes.get(each.name)) is not None and each.name not in call.views
+        )
+
+    def launcher(self, pointers: list[int]) -> Launcher:
+        """The launcher for passed tensors at these addresses, once their overlap has been checked."""
+        for first, second, low, high in self._hazards:
+            if low < pointers[first] - pointers[second] < high:
+                return self._for_neighbours(pointers)
+        if self._apart is None:
+            with refusals_named(self._variants.spec):
+                self._apart = self._for_aliases(frozenset())
+        return self._apart
+
+    def prepare(self, passed: Passed, views: Mapping[str, View]) -> tuple[Launcher, list[int], list[Any]]:
+        """The launcher, its pointers and the outputs. A binder does the same in its own text."""
+        spec = self._variants.spec
+        pointers = [views[name].pointer if name in views else 0 for name in slot_indices(spec)]
+        launcher = self.launcher(pointers)
+        outputs = [passed.values[each.name] for each in spec.with_role(Role.OUTPUT)]
+        for position, slot, allocate in self.allocations:
+            outputs[position], pointers[slot] = allocate(passed.stream)
+        return launcher, pointers, outputs
+
+    def _for_neighbours(self, pointers: list[int]) -> Launcher:
+        """The exact check is slow, and its answer depends only on the distances between near tensors."""
+        placement = tuple(
+            [
+                distance if low < (distance := pointers[first] - pointers[second]) < high else None
+                for first, second, low, high in self._hazards
+            ]
+        )
+        if launcher := self._placements.get(placement):
+            return launcher
+        spec = self._variants.spec
+        views = {
+            name: view._replace(pointer=pointers[self._slots[name].index])
+            for name, view in self._views.items()
+        }
+        with refusals_named(spec):
+            launcher = self._for_aliases(overlap.aliases(spec, views))
+        if len(self._placements) >= _MAX_PLACEMENTS:
+            self._placements.clear()
+        self._placements[placement] = launcher
+        return launcher
+
+    def _for_aliases(self, aliased: frozenset[tuple[str, str]]) -> Launcher:
+        if aliased not in self._launchers:
+            self._launchers[aliased] = self._prepare(dataclasses.replace(self._variant, aliased=aliased))
+        return self._launchers[aliased]
+
+    def _prepare(self, variant: Variant) -> Launcher:
+        spec = self._variants.spec
+        kernels, knobs = self._variants.load(variant, self.device)
+        values = {**self._values, **knobs, "sm_count": kernels.sm_count}
+        buffers = {}
+        for index, buffer in enumerate(kernels.program.buffers, len(slot_indices(spec))):
+            shape = (int(value_of(buffer.elements, values)),)
+            buffers[buffer.name] = Slot(index, View(0, shape, (buffer.dtype.size,), buffer.dtype, HOST))
+        slots = self._slots | buffers
+        launches = size_launches(kernels, values, slots)
+        launcher = kernels.launcher(launches, slots)
+        used = {param for launch in launches for param in launch.params}
+        scratch = [each.name for each in spec.with_role(Role.SCRATCH) if each.name not in self._views]
+        temporaries = [slot for name in (*scratch, *buffers) if (slot := slots[name]).index in used]
+        return self._with_workspace(launcher, temporaries, len(buffers)) if temporaries else launcher
+
+    def _with_workspace(self, launcher: Launcher, temporaries: Iterable[Slot], buffers: int) -> Launcher:
+        """Each call takes one allocation of its own for all its temporaries."""
+        offsets, size = [], 0
+        for slot in temporaries:
+            if length := slot.view.size * slot.view.dtype.size:
+                offsets.append((slot.index, size))
+                size += length + -length % _WORKSPACE_ALIGNMENT
+        unset = [0] * buffers
+        if not size:
+            return lambda pointers, stream: launcher(pointers + unset, stream)
+        allocate = self._library.workspace(size, self.device)
+
+        def launch(pointers: list[int], stream: int) -> None:
+            workspace, start = allocate(stream)
+            pointers = pointers + unset
+            for index, offset in offsets:
+                pointers[index] = start + offset
+            launcher(pointers, stream)
+            del workspace  # only now, with its kernels queued, may the allocator have it back
+
+        return launch
+
+
+def _fresh(call: Call, name: str) -> View:
+    """The view of a tensor that the call allocates."""
+    argument, shape = call.spec.arguments[name], call.shapes[name]
+    dtype = call.dtype_of(argument)
+    return layouts.as_declared(
+        argument, View(0, shape, dense_strides(shape, dtype), dtype, call.passed.device)
+    )
