@@ -62,7 +62,17 @@ def python_module(spec: InferenceSpec) -> str:
     for recipe in spec.recipes:
         names = settings | {name: name for name in (*spec.dims, *(each.name for each in recipe.inputs))}
         trees = {name: ast.parse(to_python(value, names), mode="eval") for name, value in recipe.dims.items()}
-        bodies[recipe.name] = {name: ast.unparse(tree) for name, tree in trees.items()}
+        bodies[recipe.name] = {name: ast.unparse(_PlainTests().visit(tree)) for name, tree in trees.items()}
         used = used.union(*map(free_names, trees.values()))
     helpers = sorted(used & NAMESPACE.keys())
     return render("python/inference_dims.py.j2", spec=spec, bodies=bodies, helpers=helpers, prose=prose)
+
+
+class _PlainTests(ast.NodeTransformer):
+    """The lowering turns `a and b` into True or False, which reads badly and which a test does not need."""
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        match node.test:
+            case ast.IfExp(test, ast.Constant(True), ast.Constant(False)):
+                node.test = test
+        return self.generic_visit(node)

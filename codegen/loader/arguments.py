@@ -104,6 +104,8 @@ def _shape(node: Scalar, starred: bool) -> tuple[Expr, ...]:
     for axis in axes:
         if axis.text.startswith(("*", "...")):
             raise SpecError.at(axis.where, "only the first axis can stand for many, written as '*rows'")
+        if re.fullmatch(r"-\s*\d+|\?|:|None", axis.text):
+            raise SpecError.at(axis.where, "an axis of any length needs a name, such as 'rows'")
     shape = tuple(map(values.expression, axes))
     if starred and not isinstance(shape[0].tree, ast.Name):
         raise SpecError.at(node.where, "a '*' takes a bare name, as in '*rows'")

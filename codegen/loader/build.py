@@ -10,15 +10,16 @@ from kernspec.codegen.loader import checks, forms, values
 from kernspec.codegen.loader.document import Items, Node, Table, read_document
 from kernspec.codegen.loader.reader import Reader
 from kernspec.codegen.loader.scenarios import Scenarios
+from kernspec.codegen.loader.scripts import check_scripts
 from kernspec.codegen.loader.signature import Signature
 from kernspec.codegen.loader.stages import read_stage
-from kernspec.codegen.model import Requirement, Spec, Tests
+from kernspec.codegen.model import Requirement, Role, Spec, Tests
 from kernspec.codegen.syntax import Text
 
 
 def read_top(reader: Reader, path: Path, form: forms.Form, what: str) -> tuple[Node, dict[str, Node]]:
     """A file's root and its top-level keys. The format comes first, since a later one has other keys."""
-    root = read_document(path, reader.problems)
+    root, reader.unfold = read_document(path, reader.problems)
     if isinstance(root, Table) and "format" in root.entries:
         node = root.entries["format"].value
         if (version := values.integer(node, low=1)) > forms.FORMAT:
@@ -61,7 +62,9 @@ def build_spec(path: Path) -> Spec:
     if is_typed:
         if not spec.stages:
             reader.report(top["kernel"].where, "the kernel has no stage; start one with 'template: map'")
-        checks.check_results(reader, spec, root.where)
+        if not any(each.mutated or each.role is Role.OUTPUT for each in spec.arguments.values()):
+            reader.report(root.where, "the operation has no result; add `outputs` or `mutates`")
+        check_scripts(reader, spec)
         with reader.attempt():
             checks.check_determined(reader, spec)
     reader.finish()
@@ -73,7 +76,7 @@ def _requirement(reader: Reader, node: Node) -> Requirement | None:
         return Requirement(values.expression(node))
     parts = reader.form(node, forms.REQUIREMENT, "a requirement")
     condition = reader.read(parts.get("that"), values.expression)
-    return condition and Requirement(condition, values.prose(parts.get("message")))
+    return Requirement(condition, values.prose(parts.get("message"))) if condition else None
 
 
 def _knob(node: Node) -> tuple[int, ...]:

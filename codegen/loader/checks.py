@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from kernspec.codegen.choices import Group, Option, groups, rounds
-from kernspec.codegen.errors import Location
+from kernspec.codegen.errors import SpecError
 from kernspec.codegen.loader.arguments import choices_of
 from kernspec.codegen.loader.kinds import DTYPE, FLOAT, INT, Kind, Scope, Type
 from kernspec.codegen.loader.reader import Reader
@@ -54,17 +53,6 @@ def _expressions(spec: Spec, scope: Scope) -> Iterator[tuple[Expr, Kind, Scope]]
             yield from ((size, Kind.INT, launch) for size in (*stage.block, stage.shared_bytes) if size)
 
 
-def check_results(reader: Reader, spec: Spec, where: Location) -> None:
-    """An operation writes something, and its reference or its check speaks of each output."""
-    if not any(each.mutated or each.role is Role.OUTPUT for each in spec.arguments.values()):
-        reader.report(where, "the operation has no result; add `outputs`, or list an input under `mutates`")
-    words = set(re.findall(r"\w+", f"{spec.reference}\n{spec.check or ''}"))
-    for output in spec.with_role(Role.OUTPUT):
-        if output.name not in words:
-            message = f"the reference never assigns the output '{output.name}'; add '{output.name} = ...'"
-            reader.report(spec.reference.where, message)
-
-
 def check_determined(reader: Reader, spec: Spec) -> None:
     """Whichever dtypes and optional arguments a call has, all that its host expressions read exists."""
     facts, reported = no_facts(spec), set()
@@ -77,6 +65,11 @@ def check_determined(reader: Reader, spec: Spec) -> None:
         given = frozenset[str]().union(*(option.given for option in chosen))
         for group, option in zip(groups(spec), chosen, strict=True):
             facts |= option.facts
+            for name, rule in group.rules:
+                if name in spec.types and facts[name] is Gap.UNKNOWN:
+                    raise SpecError.at(
+                        rule.where, f"the rule for '{name}' must give a dtype from dtypes alone"
+                    )
             for expr in _evaluated(group, option, facts):
                 for node in reads(expr.tree, facts):
                     is_safe = node.id not in group.names or node.id in spec.types or node.id in option.given

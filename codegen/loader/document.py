@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +16,7 @@ from kernspec.codegen.errors import Location, Problem, SpecError
 MAX_BYTES = 2**20
 MAX_NESTING = 32
 
+_TOO_DEEP = f"nested past the limit of {MAX_NESTING} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
@@ -53,12 +54,15 @@ class Table:
 Node: TypeAlias = Scalar | Items | Table
 
 
-def read_document(path: Path, problems: list[Problem]) -> Node:
-    """The file's one document. A mistake that the rest of the file survives is added to `problems`."""
+def read_document(path: Path, problems: list[Problem]) -> tuple[Node, Callable[[Location], Location]]:
+    """The file's one document, and a function that finds a place inside a scalar that YAML has folded.
+
+    A mistake that the rest of the file survives is added to `problems`.
+    """
     text = _decode(path)
     composer = _Composer(str(path), text, problems)
     try:
-        return composer.document()
+        return composer.document(), composer.unfold
     except yaml.MarkedYAMLError as error:
         raise composer.explain(error) from None
     except (yaml.YAMLError, ValueError) as error:
@@ -101,6 +105,7 @@ class _Composer:
         self.anchors: dict[str, tuple[Node, int, int]] = {}  # the node, its size and its height
         self.size = 0  # with every alias written out
         self.deepest = 0
+        self.folded: dict[int, Scalar] = {}  # by the line where each starts
 
     def document(self) -> Node:
         root = None
@@ -116,6 +121,21 @@ class _Composer:
             raise SpecError.at(Location(self.file), "the file is empty; `kernspec new NAME` writes a spec")
         return root
 
+    def unfold(self, where: Location) -> Location:
+        scalar = self.folded.get(where.line)
+        if scalar is None or where.column <= scalar.where.column:
+            return where
+        # Folding changes only the spaces, so count the other characters.
+        skipped = len("".join(scalar.text[: where.column - scalar.where.column].split()))
+        start = scalar.where.column - 1
+        for line in range(where.line, len(self.lines)):
+            marks = [column for column, mark in enumerate(self.lines[line - 1]) if not mark.isspace()]
+            marks = [column for column in marks if column >= start]
+            if skipped < len(marks):
+                return Location(self.file, line, marks[skipped] + 1)
+            skipped, start = skipped - len(marks), 0
+        return where
+
     def explain(self, error: yaml.MarkedYAMLError) -> SpecError:
         where = self._place(error.problem_mark)
         line = self.lines[where.line - 1]
@@ -123,6 +143,8 @@ class _Composer:
         if "\t" in line[: len(line) - len(line.lstrip())] or found == "\t":
             where = Location(self.file, where.line, line.index("\t") + 1)
             return SpecError.at(where, "YAML does not allow a tab here; indent with spaces")
+        if "nesting" in str(error.problem):  # libyaml reads ahead, and can meet its own limit first
+            return SpecError.at(where, _TOO_DEEP)
         context = error.context or ""
         if "flow" in context and found == "[":
             hint = "inside {...} or [...], put quotes around a value that has brackets"
@@ -154,6 +176,8 @@ class _Composer:
         self._grow(where, 1 + len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, where)
+            if event.style != "|" and event.end_mark.line > event.start_mark.line:
+                self.folded[node.where.line] = node
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Items(where, self._children(event, depth))
         else:
@@ -167,7 +191,7 @@ class _Composer:
         self.size += size
         self.deepest = max(self.deepest, depth)
         if depth > MAX_NESTING:
-            raise SpecError.at(where, f"nested past the limit of {MAX_NESTING} levels")
+            raise SpecError.at(where, _TOO_DEEP)
         if self.size > MAX_BYTES:
             raise SpecError.at(where, "with its aliases written out, the file is past the limit of 1 MB")
 

@@ -133,6 +133,8 @@ class _Checker:
         hint = suggestion(node.id, [*self.scope.names, *DTYPES, "True", "False"])
         if node.id in ("sm_count", "resident_blocks"):
             hint = "; only a stage knows it" if node.id == "sm_count" else "; only a `grid` knows it"
+        elif field := next((name for name in self.scope.names if name.startswith(f"{node.id}.")), None):
+            raise self.expr.error(node, f"'{node.id}' is a record; name one of its fields, such as '{field}'")
         raise self.expr.error(node, f"unknown name '{node.id}'{hint}")
 
     def _arithmetic(self, node: ast.BinOp) -> Type:

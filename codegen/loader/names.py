@@ -8,6 +8,7 @@ import re
 from kernspec.codegen.dtypes import DTYPES
 
 MAX_LENGTH = 128
+NAME_PATTERN = "[A-Za-z][A-Za-z0-9_]*"
 
 _C_KEYWORDS = """
     alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t co_await
@@ -46,7 +47,7 @@ def why_unusable(name: str) -> str | None:
         return f"the name '{name}' is {_TAKEN[name]}; choose another, such as '{name}_'"
     if len(name) > MAX_LENGTH:
         return f"the name '{name[:20]}...' is past the limit of {MAX_LENGTH} characters"
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+    if not re.fullmatch(NAME_PATTERN, name):
         return f"'{name}' cannot be a name; start with an ASCII letter, then use letters, digits and '_'"
     if "__" in name:
         return f"the name '{name}' has a double underscore, which C++ reserves; use a single one"

@@ -20,6 +20,7 @@ T = TypeVar("T")
 class Reader:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
+        self.unfold: Callable[[Location], Location] = lambda where: where
 
     def report(self, where: Location, message: str) -> None:
         self.problems.append(Problem(where, message))
@@ -29,7 +30,8 @@ class Reader:
     def finish(self) -> None:
         """Raise every mistake so far, if there is one."""
         if self.problems:
-            raise SpecError(*sorted(set(self.problems)))
+            placed = {Problem(self.unfold(each.where), each.message) for each in self.problems}
+            raise SpecError(*sorted(placed))
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -49,7 +51,7 @@ class Reader:
                 return convert(node)
         return None
 
-    def each(self, node: Node | None, convert: Callable[[Node], T]) -> list[T]:
+    def each(self, node: Node | None, convert: Callable[[Node], T | None]) -> list[T]:
         """The sound items of a list. A lone item needs no brackets."""
         if node is None or (isinstance(node, Scalar) and node.is_null):
             return []

@@ -141,16 +141,22 @@ def expression(node: Node) -> Expr:
 
 
 def python(node: Node) -> Text:
-    """NumPy statements. They are compiled to check their syntax, and not run."""
     source = Text(scalar(node, "Python statements in a `|` block").text, node.where)
+    parse_python(source)
+    return source
+
+
+def parse_python(source: Text) -> ast.Module:
+    """The tree of NumPy statements. Compiling finds what parsing does not, and runs nothing."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             compile(source.text, "<spec>", "exec", dont_inherit=True)
+            return ast.parse(source.text)
     except SyntaxError as error:
-        raise SpecError.at(source.at(error.lineno or 1, max((error.offset or 1) - 1, 0)), error.msg) from None
+        where = source.at(error.lineno or 1, max((error.offset or 1) - 1, 0))
+        raise SpecError.at(where, error.msg) from None
     except (RecursionError, MemoryError):
-        raise SpecError.at(node.where, "nested past the limit of Python's parser") from None
+        raise SpecError.at(source.where, "nested past the limit of Python's parser") from None
     except ValueError as error:
-        raise SpecError.at(node.where, str(error)) from None
-    return source
+        raise SpecError.at(source.where, str(error)) from None

@@ -1,0 +1,98 @@
+"""The JSON Schema that gives editors completion, built from the forms that the loader checks against."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, TypeAlias
+
+from kernspec.codegen.dtypes import DTYPES
+from kernspec.codegen.loader import forms
+from kernspec.codegen.loader.names import NAME_PATTERN
+
+Schema: TypeAlias = dict[str, Any]
+
+
+def schema_text() -> str:
+    return json.dumps(schema(), indent=2) + "\n"
+
+
+def schema() -> Schema:
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "kernspec operation",
+        **_form(forms.SPEC),
+        "definitions": _definitions(),
+    }
+
+
+def _definitions() -> Schema:
+    """A definition for each `Key.holds`. An editor types YAML's scalars, where the loader reads text."""
+    text, expression, name = {"type": "string"}, _ref("expression"), _ref("name")
+    dtype = _either({"enum": list(DTYPES)}, text)  # the list is for completion; other spellings are valid
+    pair = {"type": "array", "items": expression, "minItems": 2, "maxItems": 2}
+    tolerance = _either({"const": "exact"}, _form(forms.TOLERANCE))
+    data = _either(expression, {"type": "array", "items": _ref("data")})
+    stage = _either(_form(forms.FORMULA_STAGE), _form(forms.TEMPLATE_STAGE))
+    return {
+        "text": {"type": ["string", "null"]},
+        "name": {"type": "string", "pattern": f"^{NAME_PATTERN}$"},
+        "names": _list_of(text),
+        "expression": {"type": ["string", "number", "boolean"]},
+        "expressions": _table_of(expression, name),
+        "value": expression,
+        "flag": {"enum": [True, False, "yes", "no", "on", "off"]},
+        "format": {"type": "integer", "minimum": 1, "maximum": forms.FORMAT},
+        "types": _table_of(_either({"type": "array", "items": dtype, "minItems": 1}, dtype), name),
+        "declaration": text,
+        "inputs": _table_of(_either(text, _form(forms.INPUT)), name),
+        "outputs": _table_of(_either(text, _form(forms.OUTPUT)), name),
+        "scratches": _table_of(_either(text, _form(forms.SCRATCH)), name),
+        "records": _table_of(_form(forms.RECORD), name),
+        "requirements": _list_of(_either(expression, _form(forms.REQUIREMENT))),
+        "kernel": _either(_ref("stage"), {"type": "array", "items": _ref("stage"), "minItems": 1}),
+        "stage": stage,
+        "family": {"enum": list(forms.FAMILIES)},
+        "template": {"type": "string", "not": _ref("family")},
+        "sizes": _either(expression, {"type": "array", "items": expression, "minItems": 1, "maxItems": 3}),
+        "schedule": _table_of(expression, name),
+        "knobs": _table_of(_list_of(expression), name),
+        "tests": {**_form(forms.TESTS), "type": ["object", "null"]},
+        "ranges": _table_of(_by_field(pair)),
+        "tolerances": _table_of(_by_field(tolerance)),
+        "reasons": _table_of(text),
+        "data": data,
+        "results": _table_of(_by_field(_ref("data"))),
+        "scenarios": _table_of({**_form(forms.SCENARIO), **_table_of(_by_field(_ref("data")))}),
+    }
+
+
+def _form(form: forms.Form) -> Schema:
+    # In draft 7 a reference hides its siblings, so the description stands beside an `allOf`.
+    keys = {name: {"description": key.doc, "allOf": [_ref(key.holds)]} for name, key in form.items()}
+    required = [name for name, key in form.items() if key.required]
+    return {"type": "object", "properties": keys, "required": required, "additionalProperties": False}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _either(*options: Schema) -> Schema:
+    return {"anyOf": list(options)}
+
+
+def _list_of(item: Schema) -> Schema:
+    return _either({"type": ["array", "null"], "items": item}, item)
+
+
+def _table_of(value: Schema, key: Schema | None = None) -> Schema:
+    return {
+        "type": ["object", "null"],
+        "additionalProperties": value,
+        **({"propertyNames": key} if key else {}),
+    }
+
+
+def _by_field(value: Schema) -> Schema:
+    """A value, or for a record one for each field."""
+    return _either(value, {"type": "object", "additionalProperties": value})
