@@ -1,0 +1,169 @@
+"""Time one device row: ours, the copy kernel and the peers. A time counts only if its result was right."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmarks import inputs, peers
+from benchmarks.checks import Results, WrongResultError
+from benchmarks.inputs import Draw, Inputs
+from benchmarks.results import OURS, Result, Settings
+from benchmarks.rows import ROWS, Row
+from benchmarks.worker import describe
+from kernspec.codegen import kernels
+from kernspec.codegen.errors import KernspecError
+from kernspec.codegen.loader import load_spec
+from kernspec.conformance.bench import timing
+from kernspec.conformance.bench.devices import Device, open_device
+from kernspec.runtime.operation import Operation
+from kernspec.runtime.options import Options
+
+POISON = 0x7F  # as bytes of any type: NaN, or a number that no row expects
+
+
+@functools.cache
+def open_bench(rehearsal: bool) -> tuple[Draw, Device]:
+    """Where inputs are made, and where they are timed. PyTorch then works on that device's stream."""
+    torch.set_grad_enabled(False)
+    if rehearsal:
+        return Draw("cpu", inputs.MINIATURE), open_device("cpu")
+    device = open_device("cuda")
+    torch.cuda.set_stream(torch.cuda.ExternalStream(device.stream))
+    return Draw("cuda", inputs.Sizes()), device
+
+
+def compiled_peer(row: Row, settings: Settings) -> Callable[..., Any]:
+    torch.compiler.reset()
+    if settings.rehearsal:
+        return torch.compile(row.peer, fullgraph=True, dynamic=False, backend="aot_eager")
+    # What inductor picks while other processes share the GPU must not be kept for the timed run.
+    return torch.compile(row.peer, fullgraph=True, dynamic=False, options={"autotune_local_cache": False})
+
+
+def warm_compiler_cache(name: str, settings: Settings) -> None:
+    row = ROWS[name]
+    draw, _ = open_bench(settings.rehearsal)
+    compiled_peer(row, settings)(**row.make(draw)[0])
+
+
+def measure(
+    name: str, settings: Settings, skip: frozenset[str] = frozenset()
+) -> Iterator[tuple[str, Result]]:
+    """Yield each contender before it runs, with the result so far, so that a crash has a culprit."""
+    row = ROWS[name]
+    draw, device = open_bench(settings.rehearsal)
+    sets = row.make(draw)
+    result = row.blank()
+    if row.moved_bytes:
+        result.moved_bytes = row.moved_bytes(sets[0], _expected(row, sets[0]))
+    for contender, time in _contenders(row, sets, result, settings, device):
+        if contender in skip:
+            continue
+        yield contender, result
+        try:
+            result.microseconds[contender] = time()
+        except Exception as error:
+            if not settings.rehearsal:
+                torch.cuda.synchronize()  # raises, and so ends this process, if the context is lost
+            is_plain = isinstance(error, WrongResultError | KernspecError)
+            result.errors[contender] = f"{type(error).__name__}: {error}" if is_plain else describe(error)
+    yield "", result
+
+
+def _contenders(
+    row: Row, sets: list[Inputs], result: Result, settings: Settings, device: Device
+) -> Iterator[tuple[str, Callable[[], float]]]:
+    def ours(knobs: Mapping[str, int]) -> float:
+        return time_checked(row, Operation(load_spec(row.spec), Options(knobs=knobs)), sets, device, as_ours)
+
+    yield OURS, lambda: ours({})
+    for knobs in _sweep(row, settings):
+        yield " ".join(f"{name}={value}" for name, value in knobs.items()), functools.partial(ours, knobs)
+    if moved_bytes := result.moved_bytes:
+        yield "copy", lambda: device.copy_microseconds(moved_bytes)
+    if settings.peers:
+        yield "eager", lambda: time_checked(row, row.peer, sets, device)
+        yield "compiled", lambda: time_checked(row, compiled_peer(row, settings), sets, device)
+
+
+def offered_knobs(row: Row) -> Mapping[str, tuple[int, ...]]:
+    return kernels.knobs(load_spec(row.spec))
+
+
+def _sweep(row: Row, settings: Settings) -> list[dict[str, int]]:
+    """Every combination of the swept knobs that this row's operation has."""
+    swept = {name: values for name, values in settings.knobs.items() if name in offered_knobs(row)}
+    return [dict(zip(swept, each, strict=True)) for each in itertools.product(*swept.values()) if each]
+
+
+def as_ours(arguments: Inputs) -> Inputs:
+    """The same arguments, with the n-gram constants in host memory, where we compile them in."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, peers.NGramParams):
+            return value._make(tuple(each.tolist()) if isinstance(each, Tensor) else each for each in value)
+        return value
+
+    return {name: convert(value) for name, value in arguments.items()}
+
+
+def time_checked(
+    row: Row,
+    function: Callable[..., Any],
+    sets: list[Inputs],
+    device: Device,
+    convert: Callable[[Inputs], Inputs] = dict,
+) -> float:
+    """Microseconds a call. What the last timed call left is then judged, and a wrong result raises."""
+    mutated = {name: sets[0][name].clone() for name in row.mutates}
+    rotation = [convert(each | mutated) for each in sets]
+    last: list[Tensor] = []
+
+    def run(calls: int) -> None:
+        last.clear()
+        for arguments in itertools.islice(itertools.cycle(rotation), calls - 1):
+            function(**arguments)
+        last.extend(_as_results(function(**rotation[(calls - 1) % len(rotation)])))
+
+    def record(calls: int) -> timing.Replay:
+        replay = _captured(run, calls) if device.stream else functools.partial(run, calls)
+        for output in last:
+            output.view(torch.uint8).fill_(POISON)
+        for name, tensor in mutated.items():
+            tensor.copy_(sets[0][name])
+        return replay
+
+    run(1)
+    microseconds = timing.microseconds_per_call(record, device.clock)
+    row.check([*last, *mutated.values()], sets[-1], functools.partial(_expected, row))
+    return microseconds
+
+
+def _captured(run: Callable[[int], None], calls: int) -> timing.Replay:
+    """As `torch.cuda.graph` does, but without its garbage collection, which takes longer than the timing."""
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    try:
+        run(calls)
+    except Exception:
+        with contextlib.suppress(RuntimeError):
+            graph.capture_end()
+        raise
+    graph.capture_end()
+    return graph.replay
+
+
+def _expected(row: Row, arguments: Inputs) -> Results:
+    mutated = {name: arguments[name].clone() for name in row.mutates}
+    return [*_as_results(row.peer(**arguments | mutated)), *mutated.values()]
+
+
+def _as_results(returned: Any) -> Results:
+    return [] if returned is None else [returned] if isinstance(returned, Tensor) else returned

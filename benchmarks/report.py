@@ -1,0 +1,138 @@
+"""Show a run: as lines while it goes, as the tables of docs/performance.md, and as a chart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from benchmarks.results import OURS, Result, Run
+
+BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
+DEVICE_PEERS = ("eager", "compiled", "copy")
+
+
+def _figure(value: float | None) -> str:
+    """Three significant digits."""
+    if value is None:
+        return ""
+    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+
+
+def _duration(microseconds: float) -> str:
+    return f"{_figure(microseconds / 1000)} ms" if microseconds >= 1000 else f"{_figure(microseconds)} µs"
+
+
+def reached(result: Result, contender: str = OURS) -> str:
+    """The ratio that the target speaks of, rounded against us, so that a miss never looks like a hit."""
+    ratio, target = result.ratio(contender), result.target
+    if ratio is None or target is None:
+        return ""
+    if target.kind == "share":
+        return f"{math.floor(ratio * 1000) / 10:.1f}%"
+    return f"{(math.ceil if target.kind == 'time' else math.floor)(ratio * 100) / 100:.2f}x"
+
+
+def _measured(result: Result, names: Iterable[str]) -> str:
+    times = [f"{name} {_duration(result.microseconds[name])}" for name in names]
+    return ", ".join(times + [f"{what} {got:,} B" for what, (got, _) in result.excess_bytes.items()])
+
+
+def lines(result: Result) -> list[str]:
+    """The row, then each swept setting from the fastest on, then what went wrong."""
+    swept = sorted((name for name in result.microseconds if "=" in name), key=result.microseconds.__getitem__)
+    times = _measured(result, (name for name in result.microseconds if name not in swept))
+    judged = f"{reached(result):>7} {'' if result.verdict == 'not judged' else result.verdict:6}"
+    return [
+        f"{result.name:34} {judged} {f'[{result.target}]' if result.target else '':18} {times}",
+        *(
+            f"    {_duration(result.microseconds[name]):>10} {reached(result, name):>7}  {name}"
+            for name in swept
+        ),
+        *(f"    {name} FAILED: {error}" for name, error in result.errors.items()),
+    ]
+
+
+def _table(headings: Sequence[str], numeric: range, rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---:" if index in numeric else "---" for index in range(len(headings))]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, rule, *rows])
+
+
+def _judgement(result: Result) -> list[str]:
+    verdict = result.verdict if result.verdict == "met" else f"**{result.verdict}**"
+    return [reached(result), str(result.target or "outputs only, and no growth"), verdict]
+
+
+def _speedup(result: Result) -> float | None:
+    times = result.microseconds
+    return times["compiled"] / times[OURS] if {OURS, "compiled"} <= times.keys() else None
+
+
+def _device_table(results: Sequence[Result]) -> str:
+    def cells(result: Result) -> list[str]:
+        names = (OURS, *DEVICE_PEERS)
+        times = [
+            "failed" if name in result.errors else _figure(result.microseconds.get(name)) for name in names
+        ]
+        speedup = _speedup(result)
+        against = f"{math.floor(speedup * 100) / 100:.2f}x" if speedup else ""
+        return [result.name, *times, against, *_judgement(result)]
+
+    headings = ["Workload", OURS, "Eager", "Compiled", "Copy", "Against compiled", "Reached", "Target", ""]
+    return _table(headings, range(1, 7), map(cells, results))
+
+
+def _host_table(results: Sequence[Result]) -> str:
+    def cells(result: Result) -> list[str]:
+        ours = _duration(result.microseconds[OURS]) if OURS in result.microseconds else _measured(result, ())
+        peers = [f"{name} {_duration(time)}" for name, time in result.microseconds.items() if name != OURS]
+        return [result.name, ours, ", ".join(peers), *_judgement(result)]
+
+    return _table(["On the host", OURS, "Peers", "Reached", "Target", ""], range(3, 4), map(cells, results))
+
+
+def markdown(run: Run) -> str:
+    met = sum(result.verdict == "met" for result in run.results)
+    machine = "; ".join(f"{name} {value}" for name, value in run.machine.items() if name != "device")
+    parts = [
+        f"One run of `{run.command}` on **{run.machine['device']}** ({machine}). "
+        f"It met {met} of {len(run.results)} targets."
+    ]
+    for section, title, table in (
+        ("operations", "Built-in operations, in microseconds", _device_table),
+        ("examples", "The specs in examples/, in microseconds", _device_table),
+        ("host", "Host", _host_table),
+    ):
+        if results := [result for result in run.results if result.section == section]:
+            parts += [f"### {title}", table(results)]
+    return "\n\n".join(parts)
+
+
+def write_tables(run: Run, page: Path) -> None:
+    """Replace what stands between the page's two markers."""
+    before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
+    _, found, after = rest.partition(END)
+    if not found:
+        raise ValueError(f"{page} needs the lines {BEGIN} and {END}")
+    page.write_text(f"{before}{BEGIN}\n{markdown(run)}\n{END}{after}", encoding="utf-8")
+
+
+def plot(run: Run, path: Path) -> None:
+    from kernspec.conformance.bench.chart import Bar, draw_bars
+
+    bars = [
+        Bar(result.name, speedup, f"{speedup:.2f}x", is_flagged=result.verdict != "met")
+        for result in run.results
+        if (speedup := _speedup(result))
+    ]
+    if not bars:
+        raise ValueError("the chart needs a row with both our time and compiled PyTorch's")
+    title = f"Speed against torch.compile on {run.machine['device']}"
+    draw_bars(
+        path,
+        title,
+        "times as fast as compiled PyTorch",
+        bars,
+        level=1,
+        legend=("target met", "target missed"),
+    )

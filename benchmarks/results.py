@@ -1,0 +1,90 @@
+"""What a run records, and how a row's target is judged. It needs no PyTorch."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+OURS = "kernspec"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Target:
+    """At least `value` times a peer's speed, at least that share of it, or at most that share of its time."""
+
+    kind: Literal["speedup", "share", "time"]
+    value: float
+    peer: str
+
+    def ratio(self, ours: float, peers: float) -> float:
+        return ours / peers if self.kind == "time" else peers / ours
+
+    def is_met(self, ratio: float) -> bool:
+        return ratio <= self.value if self.kind == "time" else ratio >= self.value
+
+    def __str__(self) -> str:
+        if self.kind == "share":
+            return f"{self.value:.0%} of {self.peer}"
+        return f"{self.value:g}x {'the time of ' if self.kind == 'time' else ''}{self.peer}"
+
+
+@dataclass
+class Result:
+    name: str
+    section: Literal["operations", "examples", "host"]
+    target: Target | None = None  # None for the memory row, where only `excess_bytes` counts
+    microseconds: dict[str, float] = field(default_factory=dict)  # only of results that were right
+    errors: dict[str, str] = field(default_factory=dict)
+    moved_bytes: int | None = None
+    excess_bytes: dict[str, tuple[int, int]] = field(default_factory=dict)  # what -> (measured, allowed)
+
+    def ratio(self, contender: str = OURS) -> float | None:
+        if self.target is None or not {contender, self.target.peer} <= self.microseconds.keys():
+            return None
+        return self.target.ratio(self.microseconds[contender], self.microseconds[self.target.peer])
+
+    @property
+    def verdict(self) -> Literal["met", "missed", "failed", "not judged"]:
+        if OURS in self.errors:
+            return "failed"
+        if self.excess_bytes:
+            return "met" if all(got <= allowed for got, allowed in self.excess_bytes.values()) else "missed"
+        ratio = self.ratio()
+        if self.target is None or ratio is None:
+            return "not judged"
+        return "met" if self.target.is_met(ratio) else "missed"
+
+
+@dataclass
+class Run:
+    command: str
+    machine: dict[str, str]
+    results: list[Result] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        draft = path.with_name(f".{path.name}.partial")
+        draft.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=1) + "\n")
+        draft.replace(path)
+
+    @classmethod
+    def read(cls, path: Path) -> Run:
+        data = json.loads(path.read_text())
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise ValueError(f"{path} is not a run of `python -m benchmarks` in format {FORMAT}")
+        return cls(data["command"], data["machine"], [_result(each) for each in data["results"]])
+
+
+def _result(data: dict[str, Any]) -> Result:
+    excess = {what: tuple(pair) for what, pair in data["excess_bytes"].items()}
+    return Result(**data | {"target": data["target"] and Target(**data["target"]), "excess_bytes": excess})
+
+
+@dataclass(frozen=True)
+class Settings:
+    rehearsal: bool = False  # small sizes on the CPU, to try the code; the times mean nothing
+    peers: bool = True
+    knobs: dict[str, tuple[int, ...]] = field(default_factory=dict)

@@ -1,0 +1,204 @@
+"""The device rows of the table: each one's workload, its target and how its result is judged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks import checks, example_peers, inputs, peers
+from benchmarks.checks import BFLOAT16, FLOAT16, Check, Results
+from benchmarks.inputs import Draw, Inputs
+from benchmarks.results import Result, Target
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def _every_tensor(arguments: Inputs, results: Results) -> int:
+    return sum(getattr(value, "nbytes", 0) for value in [*arguments.values(), *results])
+
+
+def _gathered(arguments: Inputs, results: Results) -> int:
+    return 2 * results[0].nbytes
+
+
+def _dequantised(arguments: Inputs, results: Results) -> int:
+    row_bytes = arguments["embedding_table"][0].nbytes + arguments["scales"][0].nbytes
+    return arguments["input_ids"].numel() * row_bytes + results[0].nbytes
+
+
+def _features(arguments: Inputs, results: Results) -> int:
+    return arguments["deepstack_features"].nbytes + results[0].nbytes
+
+
+def _keys_and_values(arguments: Inputs, results: Results) -> int:
+    return 4 * arguments["keys"].nbytes
+
+
+def _bags(arguments: Inputs, results: Results) -> int:
+    return len(arguments["ids"]) * arguments["table"][0].nbytes + results[0].nbytes
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    peer: Callable[..., Any]  # named like the operation
+    make: Callable[[Draw], list[Inputs]]
+    target: Target
+    check: Check = checks.exact
+    moved_bytes: Callable[[Inputs, Results], int] | None = None  # None where a copy is no useful measure
+    mutates: tuple[str, ...] = ()
+
+    @property
+    def is_example(self) -> bool:
+        return self.peer.__module__ == example_peers.__name__
+
+    @property
+    def spec(self) -> str | Path:
+        return EXAMPLES / f"{self.peer.__name__}.yaml" if self.is_example else self.peer.__name__
+
+    def blank(self) -> Result:
+        return Result(self.name, "examples" if self.is_example else "operations", self.target)
+
+
+def compiled(times: float) -> Target:
+    return Target("speedup", times, "compiled")
+
+
+def copy(percent: int) -> Target:
+    return Target("share", percent / 100, "copy")
+
+
+def _rows(
+    name: str,
+    peer: Callable[..., Any],
+    make: Callable[[Draw, int], list[Inputs]],
+    targets: dict[int, Target],
+    **rest: Any,
+) -> list[Row]:
+    """One row for each size in `targets`."""
+
+    def row(size: int) -> Row:
+        title = name.format(size).replace(" 1 tokens", " 1 token")
+        return Row(title, peer, lambda draw: make(draw, size), targets[size], **rest)
+
+    return list(map(row, targets))
+
+
+_OPERATIONS = [
+    *_rows(
+        "multimodal indices, {} tokens",
+        peers.generate_multimodal_indices,
+        inputs.multimodal_indices,
+        {4096: compiled(2), 2**20: compiled(5)},
+        moved_bytes=_every_tensor,
+    ),
+    *_rows(
+        "lookup f16, {} tokens",
+        peers.embedding_lookup,
+        inputs.lookup,
+        {1: compiled(1), 8192: copy(97)},
+        moved_bytes=_gathered,
+    ),
+    *_rows(
+        "lookup FP8, {} tokens",
+        peers.embedding_lookup,
+        partial(inputs.lookup, fp8=True),
+        {1: compiled(1.6), 8192: copy(92)},
+        moved_bytes=_dequantised,
+    ),
+    *_rows(
+        "lookup with images, {} tokens",
+        peers.embedding_lookup,
+        inputs.lookup_with_images,
+        {8192: copy(97)},
+        moved_bytes=_gathered,
+    ),
+    *_rows(
+        "deepstack, {} tokens",
+        peers.assemble_deepstack_embedding,
+        inputs.deepstack,
+        {8192: copy(97)},
+        moved_bytes=_features,
+    ),
+    *_rows(
+        "PLE gather, {} tokens",
+        peers.gemma4_ple_gather,
+        inputs.ple_gather,
+        {1: compiled(1), 4096: copy(92)},
+        moved_bytes=_gathered,
+        mutates=("output_buffer",),
+    ),
+    *_rows(
+        "n-gram, {} tokens",
+        peers.compute_ngram_row_ids,
+        inputs.ngram,
+        {1: compiled(2.2), 8192: compiled(2.5), 262_144: compiled(4)},
+        moved_bytes=_every_tensor,
+    ),
+    *_rows(
+        "k-pool, {} rows",
+        peers.kpool_expand_topk,
+        inputs.kpool,
+        {8: compiled(1.5), 8192: compiled(2.7)},
+        moved_bytes=_every_tensor,
+    ),
+    *_rows(
+        "GRU update, batch {}",
+        peers.domino_gru_update,
+        inputs.gru_update,
+        {1: compiled(1.8), 8: compiled(1.2)},
+        check=checks.within(FLOAT16),
+    ),
+    *_rows(
+        "correct step, batch {}",
+        peers.domino_correct_step,
+        inputs.correct_step,
+        {1: compiled(2), 8: compiled(1.8)},
+        check=checks.correct_step,
+        mutates=("draft_token_ids", "scores_out"),
+    ),
+    *_rows(
+        "rollout, batch {}",
+        peers.domino_rollout,
+        inputs.rollout,
+        {1: compiled(4), 8: compiled(2.5)},
+        check=checks.rollout,
+    ),
+]
+
+
+def _example(
+    size: str, peer: Callable[..., Any], make: Callable[..., list[Inputs]], *sizes: int, **rest: Any
+) -> Row:
+    defaults = {"target": compiled(1), "check": checks.within(BFLOAT16), "moved_bytes": _every_tensor}
+    return Row(f"{peer.__name__}, {size}", peer, lambda draw: make(draw, *sizes), **defaults | rest)
+
+
+_EXAMPLES = [
+    _example("8192 x 4096", example_peers.rms_norm, inputs.rms_norm, 8192, target=copy(90)),
+    _example("8192 x 4096", example_peers.silu_and_mul, inputs.activations, 8192, 2, target=copy(90)),
+    _example("8192 x 4096", example_peers.add_rms_norm, inputs.add_rms_norm, 8192),
+    _example("100000 x 64", example_peers.softmax, inputs.softmax, 100_000, 64),
+    _example("4096 x 4096", example_peers.softmax, inputs.softmax, 4096, 4096),
+    _example("8 x 150000", example_peers.softmax, inputs.softmax, 8, 150_000),
+    _example("8192 x 32 x 128", example_peers.rotary_embedding, inputs.rotary_embedding, 8192),
+    _example("8192 x 4096", example_peers.quantize_fp8, inputs.activations, 8192, check=checks.quantized),
+    _example(
+        "8192 x 8 x 128",
+        example_peers.paged_kv_write,
+        inputs.paged_kv_write,
+        8192,
+        check=checks.exact,
+        moved_bytes=_keys_and_values,
+        mutates=("key_cache", "value_cache"),
+    ),
+    _example(
+        "8192 bags of 16-48", example_peers.embedding_bag, inputs.embedding_bag, 8192, moved_bytes=_bags
+    ),
+    _example("8 x 151936", example_peers.greedy_sample, inputs.greedy_sample, 8, check=checks.exact),
+]
+
+ROWS = {row.name: row for row in [*_OPERATIONS, *_EXAMPLES]}

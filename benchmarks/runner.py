@@ -1,0 +1,98 @@
+"""Run the chosen rows in child processes, so that a crash or a hang costs one time and no more."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import platform
+import queue
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from benchmarks import host, measure
+from benchmarks.results import OURS, Result, Settings
+from benchmarks.rows import ROWS
+from benchmarks.worker import Worker, WorkerError
+from kernspec.runtime import nvrtc
+
+PATIENCE = 40  # seconds for one contender
+COMPILER_PATIENCE = 150
+
+
+def describe_machine(settings: Settings) -> dict[str, str]:
+    return {
+        "device": measure.open_bench(settings.rehearsal)[1].name,
+        "host": f"{platform.machine()}, {os.cpu_count()} cores",
+        "Python": platform.python_version(),
+        "PyTorch": str(torch.__version__),
+        "cuda-bindings": importlib.metadata.version("cuda-bindings"),
+        "NVRTC": nvrtc.version(),
+    }
+
+
+def refuse_unknown_knobs(names: Sequence[str], settings: Settings) -> None:
+    if not settings.knobs:
+        return
+    offered = {knob for name in names if name in ROWS for knob in measure.offered_knobs(ROWS[name])}
+    if unknown := settings.knobs.keys() - offered:
+        raise ValueError(
+            f"no chosen row has the knob {min(unknown)}; they have: {', '.join(sorted(offered))}"
+        )
+
+
+def warm_compiler_cache(names: Sequence[str], settings: Settings) -> None:
+    """Compile the peers side by side. All those processes have ended before anything is timed."""
+    waiting: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    rows = [name for name in names if name in ROWS]
+    processes = min(len(rows), len(os.sched_getaffinity(0)) - 1)
+    if processes < 2:
+        return
+    for name in [*sorted(rows, key=lambda name: not name.startswith("rollout")), *[None] * processes]:
+        waiting.put(name)  # the rollouts take longest, so they go first
+
+    def work(_: int) -> None:
+        with Worker() as worker:
+            while name := waiting.get():
+                try:
+                    worker.call(measure.warm_compiler_cache, name, settings, patience=COMPILER_PATIENCE)
+                except WorkerError as error:
+                    print(f"{name}: the peer did not compile: {error}", file=sys.stderr)
+
+    with ThreadPoolExecutor(processes) as threads:
+        list(threads.map(work, range(processes)))
+
+
+def run_rows(worker: Worker, names: Sequence[str], settings: Settings) -> Iterator[Result]:
+    for name in names:
+        yield _device_row(worker, name, settings) if name in ROWS else _host_row(worker, name, settings)
+
+
+def _device_row(worker: Worker, name: str, settings: Settings) -> Result:
+    """After a crash, the contenders that are left run in a new process."""
+    result = ROWS[name].blank()
+    while True:
+        running = ""
+        worker.send(measure.measure, name, settings, frozenset({*result.microseconds, *result.errors}))
+        try:
+            for contender, so_far in worker.receive(PATIENCE):
+                running = contender
+                result.moved_bytes = so_far.moved_bytes
+                result.microseconds |= so_far.microseconds
+                result.errors |= so_far.errors
+        except WorkerError as error:
+            result.errors[running or OURS] = str(error)
+            if running:
+                continue
+        return result
+
+
+def _host_row(worker: Worker, name: str, settings: Settings) -> Result:
+    try:
+        result: Result = worker.call(host.measure, name, settings, patience=3 * PATIENCE)
+    except WorkerError as error:
+        result = host.blank(name)
+        result.errors[OURS] = str(error)
+    return result

@@ -1,0 +1,1 @@
+"""Time a spec's workloads beside a copy kernel, and search its knobs."""

@@ -1,0 +1,63 @@
+"""Draw a bar chart of ratios. matplotlib is optional, and is imported only here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kernspec.codegen.errors import KernspecError
+
+PLAIN, FLAGGED = "#2a6fb0", "#e08a1e"
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    value: float
+    label: str
+    is_flagged: bool = False
+
+
+def check_chart_path(path: Path) -> None:
+    """Raise now what `draw_bars` would raise after minutes of timing."""
+    formats = _figure(1).canvas.get_supported_filetypes()
+    if path.suffix.lower().lstrip(".") not in formats:
+        raise KernspecError(f"cannot draw {path}: its name must end in .png, .svg or .pdf")
+    if not path.parent.is_dir():
+        raise KernspecError(f"cannot draw {path}: there is no folder {path.parent}")
+
+
+def draw_bars(
+    path: Path, title: str, axis: str, bars: Sequence[Bar], level: float, legend: Sequence[str] = ()
+) -> None:
+    """A line marks `level`. `legend` names the plain bars and the flagged ones."""
+    check_chart_path(path)
+    figure = _figure(len(bars))
+    axes = figure.subplots()
+    for is_flagged, colour in enumerate((PLAIN, FLAGGED)):
+        if shown := {place: bar for place, bar in enumerate(bars) if bar.is_flagged == is_flagged}:
+            name = legend[is_flagged] if legend else None
+            drawn = axes.barh(list(shown), [bar.value for bar in shown.values()], color=colour, label=name)
+            backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+            axes.bar_label(drawn, [bar.label for bar in shown.values()], padding=4, fontsize=9, bbox=backing)
+    axes.axvline(level, color="#444444", linewidth=1, linestyle="--")
+    axes.set_yticks(range(len(bars)), [bar.name for bar in bars], fontsize=9)
+    axes.set(xlabel=axis, title=title, ylim=(len(bars) - 0.4, -0.6))
+    axes.set_xlim(0, 1.25 * max(level, *(bar.value for bar in bars)))
+    axes.spines[["top", "right"]].set_visible(False)
+    if legend:
+        axes.legend(loc="lower right", frameon=False)
+    try:
+        figure.savefig(path, dpi=130)
+    except OSError as error:
+        raise KernspecError(f"cannot draw {path}: {error.strerror}") from error
+
+
+def _figure(bars: int) -> Any:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise KernspecError("a chart needs matplotlib: pip install 'kernspec[plot]'") from None
+    return Figure(figsize=(9, 1.4 + 0.26 * bars), layout="constrained")

@@ -1,0 +1,131 @@
+"""Tune a spec on its workloads, and store the winners. Kernels run in a process that can be replaced."""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kernspec.codegen import kernels
+from kernspec.codegen.errors import KernspecError
+from kernspec.codegen.model import Spec
+from kernspec.codegen.variant import Variant
+from kernspec.conformance.bench.devices import open_device
+from kernspec.conformance.bench.measure import CRASHED, describe
+from kernspec.conformance.bench.search import Finding, Knobs, RejectedError, Times, search
+from kernspec.conformance.bench.workload import Workload
+from kernspec.conformance.suite import first_failure
+from kernspec.conformance.workers import worker_spec
+from kernspec.runtime import tuning
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Tuned:
+    workloads: tuple[str, ...]
+    device: str
+    finding: Finding
+    path: Path
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """Workloads that run the same compiled kernel, and so must share its knobs."""
+
+    path: Path
+    workloads: tuple[str, ...]
+    device: str
+
+
+def tune_spec(
+    spec: Spec, workloads: Sequence[str], device: str, announce: Callable[[Knobs], None] = lambda knobs: None
+) -> Iterator[Tuned]:
+    """One search for each variant among `workloads`. `announce` hears of each setting before it is timed."""
+    child = _Child()
+
+    def time(subject: _Subject, knobs: Knobs) -> Times:
+        announce(knobs)
+        return child.call(_time, subject, knobs)
+
+    try:
+        found = {name: child.call(_identify, _Subject(spec.path, (name,), device)) for name in workloads}
+        for first, (variant, gpu_name) in found.items():
+            alike = tuple(name for name in found if found[name][0] == variant)
+            if first != alike[0]:
+                continue
+            subject = _Subject(spec.path, alike, device)
+            test = functools.partial(child.call, _test, subject)
+            finding = search(kernels.knobs(spec), functools.partial(time, subject), test)
+            path = tuning.store(spec, variant, gpu_name, finding.winner.knobs, _note(alike, finding))
+            yield Tuned(alike, gpu_name, finding, path)
+    finally:
+        child.stop()
+
+
+def _note(workloads: Sequence[str], finding: Finding) -> dict[str, Any]:
+    times = zip(workloads, finding.default.microseconds, finding.winner.microseconds, strict=True)
+    return {
+        name: {"default_us": round(before, 3), "tuned_us": round(after, 3)} for name, before, after in times
+    }
+
+
+class _Child:
+    """A setting may fault on the GPU, which its process can then use no more."""
+
+    def __init__(self) -> None:
+        self._pool: ProcessPoolExecutor | None = None
+
+    def call(self, job: Callable[..., Value], *arguments: Any) -> Value:
+        self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        try:
+            return self._pool.submit(job, *arguments).result()
+        except BrokenProcessPool:
+            self.stop()
+            raise RejectedError(CRASHED) from None
+        except (KernspecError, MemoryError) as error:
+            if self._pool.submit(_is_lost, arguments[0]).result():
+                self.stop()
+            raise RejectedError(describe(error)) from None
+
+    def stop(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+            self._pool = None
+
+
+# The rest runs in the child.
+
+
+@functools.lru_cache(maxsize=1)
+def _workloads(subject: _Subject) -> list[Workload]:
+    spec = worker_spec(subject.path)
+    return [Workload(spec, spec.workloads[name], open_device(subject.device)) for name in subject.workloads]
+
+
+def _identify(subject: _Subject) -> tuple[Variant, str]:
+    (workload,) = _workloads(subject)
+    return workload.variant, workload.device.name
+
+
+def _time(subject: _Subject, knobs: Knobs) -> Times:
+    return [workload.microseconds(knobs) for workload in _workloads(subject)]
+
+
+def _test(subject: _Subject, knobs: Knobs) -> None:
+    like = _workloads(subject)[0].inputs
+    if failure := first_failure(like.spec, subject.device, knobs, like):
+        raise RejectedError(str(failure))
+
+
+def _is_lost(subject: _Subject) -> bool:
+    try:
+        open_device(subject.device).run_once(lambda: None)
+    except KernspecError:
+        return True
+    return False
