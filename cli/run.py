@@ -1,7 +1,7 @@
 """`kernspec run`: one call, from files to a file."""
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -91,10 +91,18 @@ def _sources(spec: Spec, words: Iterable[str]) -> dict[str, str]:
             raise UsageError(f"no array in {word} is named like an input of {spec.name}; write NAME={word}")
         offered |= dict.fromkeys(inputs, word)
     sources = offered | named
-    needed = (each.name for each in spec.with_role(Role.INPUT) if not each.optional and each.default is None)
-    if missing := [name for name in needed if name not in sources]:
+    if missing := [name for name in _needed(spec, sources) if name not in sources]:
         raise UsageError(f"{spec.name} needs {', '.join(f'{name}=...' for name in missing)}")
     return sources
+
+
+def _needed(spec: Spec, passed: Collection[str]) -> Iterator[str]:
+    """The required inputs, and the required fields of each record that is passed in part."""
+    for parameter in spec.parameters:
+        first, names = parameter.arguments[0], [each.name for each in parameter.arguments]
+        if (first.role is Role.INPUT and not first.optional) or any(name in passed for name in names):
+            declared = parameter.record.fields if parameter.record else parameter.arguments
+            yield from (name for name, each in zip(names, declared, strict=True) if each.default is None)
 
 
 def _check_destination(out: Path, results: list[str], sources: Mapping[str, str]) -> None:

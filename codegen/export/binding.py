@@ -23,7 +23,7 @@ class Binding:
     def __init__(self, spec: Spec, given_sets: Iterable[frozenset[str]]) -> None:
         self.spec = spec
         self.given_sets = sorted(set(given_sets), key=lambda given: (len(given), sorted(given)))
-        names = [*spec.types, *spec.arguments, *spec.dims, *spec.defines]
+        names = [*spec.types, *spec.arguments, *spec.dims, *spec.defines, *spec.tune]
         self.names = {name: c_name(name.replace(".", "_")) for name in names}
         members = (member for each in spec.parameters for member in as_members(each))
         self.members = dict(zip(spec.arguments, members, strict=True))

@@ -51,10 +51,10 @@ class Call {
 
   uint64_t reserve(const char* name, const Number& dtype, Axes shape) {
     Number bytes = info(dtype).size;
-    for (const Number& length : shape) bytes = bytes * bounded(name, length, INT64_MAX);
+    for (const Number& length : shape) bytes = bytes * bounded(name, length, 0, INT64_MAX);
     const size_t start = used_;
     const Number padded = ceil_div(bytes, WORKSPACE_ALIGNMENT) * WORKSPACE_ALIGNMENT;
-    used_ = bounded("the workspace's size", start + padded, INT64_MAX);
+    used_ = bounded("the workspace's size", start + padded, 0, INT64_MAX);
     workspace_needed = std::max(workspace_needed, used_);
     return bytes ? reinterpret_cast<uintptr_t>(workspace_) + start : 0;
   }
@@ -65,22 +65,23 @@ class Call {
             std::initializer_list<uint64_t> parameters) {
     Launch launch{nullptr, {{1, 1, 1}, {1, 1, 1}, 0, stream_, nullptr, 0}, traits, parameters};
     LaunchConfig& config = launch.config;
-    unsigned* axis = config.block;
-    for (const Number& length : block) *axis++ = static_cast<unsigned>(bounded("a block's size", length, 1024));
-    config.shared_bytes = static_cast<unsigned>(bounded("the shared memory", shared_bytes, INT32_MAX));
+    config.shared_bytes = static_cast<unsigned>(bounded("the shared memory", shared_bytes, 0, INT32_MAX));
     const auto function = [&] { return device().function(program, kernel, static_cast<int>(config.shared_bytes)); };
-    const Array blocks = grid([&] {
+    const auto threads = [&] {
+      return static_cast<int>(bounded("a block's size", fill(config.block, block, {1024, 1024, 64}), 1, 1024));
+    };
+    const auto resident_blocks = [&] {
       int per_sm = 0;
-      const auto threads = static_cast<int>(config.block[0] * config.block[1] * config.block[2]);
-      driver().blocks_per_sm(&per_sm, function(), threads, config.shared_bytes);
+      driver().blocks_per_sm(&per_sm, function(), threads(), config.shared_bytes);
       if (!per_sm) fail(KERNSPEC_DEVICE_ERROR, "not one block of %s fits on this GPU", kernel);
       return per_sm * sm_count();
-    });
-    if (!all(blocks)) return;
-    axis = config.grid;
-    for (const Number& length : blocks.values) {
-      *axis = static_cast<unsigned>(bounded("a grid's size", length, axis == config.grid ? INT32_MAX : UINT16_MAX));
-      ++axis;
+    };
+    const Array grid_axes = grid(resident_blocks);
+    if (!all(grid_axes)) return;
+    threads();
+    const Number blocks = fill(config.grid, grid_axes.values, {INT32_MAX, UINT16_MAX, UINT16_MAX});
+    if (traits & COOPERATIVE && blocks > resident_blocks()) {
+      fail(KERNSPEC_DEVICE_ERROR, "%s is cooperative, and this GPU cannot hold its %s blocks", kernel, text(blocks).c_str());
     }
     launch.function = function();
     launches_.push_back(std::move(launch));
@@ -96,11 +97,19 @@ class Call {
   }
 
  private:
-  static size_t bounded(const char* what, const Number& value, int64_t most) {
-    if (value.as_integer() < 0 || value > most) {
-      fail(KERNSPEC_BAD_ARGUMENT, "%s comes to %s, outside 0 to %s", what, text(value).c_str(), text(most).c_str());
+  static size_t bounded(const char* what, const Number& value, int least, int64_t most) {
+    if (value.as_integer() < least || value > most) {
+      fail(KERNSPEC_BAD_ARGUMENT, "%s comes to %s, outside %d to %s", what, text(value).c_str(), least, text(most).c_str());
     }
     return static_cast<size_t>(value.integer);
+  }
+
+  // Sets the axes of a grid or a block, and gives their product.
+  static Number fill(unsigned* axes, const std::vector<Number>& lengths, const int64_t (&limits)[3]) {
+    for (size_t axis = 0; axis < lengths.size(); ++axis) {
+      axes[axis] = static_cast<unsigned>(bounded("an axis of a launch", lengths[axis], 1, limits[axis]));
+    }
+    return Number(axes[0]) * axes[1] * axes[2];
   }
 
   Device& device() {

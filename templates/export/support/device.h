@@ -40,7 +40,7 @@ class Device {
     if (!kernel.function) {
       const RelaxedCapture relaxed;
       Handle& module = modules_[&program];
-      if (!module) driver().load_module(&module, image(program));
+      if (!module) module = load(program);
       driver().module_function(&kernel.function, module, name.data());
     }
     if (shared_bytes > kernel.shared_limit) {
@@ -62,11 +62,16 @@ class Device {
     ~RelaxedCapture() { driver().exchange_capture_mode.unchecked(&mode); }
   };
 
-  // A cubin runs on its own architecture and on the later minor versions of it.
-  const char* image(const Program& program) const {
+  // A cubin may run on later minor versions of its architecture. The driver knows where it does not.
+  Handle load(const Program& program) const {
     for (size_t index = program.count; index-- > 0;) {
       const Cubin& cubin = program.cubins[index];
-      if (cubin.arch / 10 == arch / 10 && cubin.arch <= arch) return cubin.image;
+      if (cubin.arch / 10 != arch / 10 || cubin.arch > arch) continue;
+      Handle module = nullptr;
+      const int result = driver().load_module.unchecked(&module, cubin.image);
+      if (result == ERROR_NO_BINARY_FOR_GPU) continue;
+      check_result(result, driver().load_module.name);
+      return module;
     }
     fail(KERNSPEC_NOT_EXPORTED, "this export has no code for the GPU; export it again with --arch sm_%d", arch);
   }

@@ -3,7 +3,7 @@
 using Handle = void*;  // a context, a stream, a module or a function
 
 constexpr int OLDEST_DRIVER = 13000;
-constexpr int ERROR_INVALID_CONTEXT = 201;
+constexpr int ERROR_INVALID_CONTEXT = 201, ERROR_NO_BINARY_FOR_GPU = 209;
 constexpr int DEVICE_SM_COUNT = 16, DEVICE_MAJOR = 75, DEVICE_MINOR = 76;
 constexpr int POINTER_DEVICE_ORDINAL = 9;
 constexpr int FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8;

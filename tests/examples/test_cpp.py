@@ -1,0 +1,45 @@
+"""examples/cpp, built with g++ alone against a real export."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kernspec.runtime import driver
+from tests.codegen.export.harness import WARNINGS, build_fake_driver
+
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+
+ROOT = Path(__file__).parents[2]
+
+
+def run_example(arch, folder, **environment):
+    paths = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    environment |= {"PYTHON": sys.executable, "PYTHONPATH": paths, "CXXFLAGS": " ".join(WARNINGS)}
+    command = ["bash", ROOT / "examples/cpp/run.sh", arch, folder]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_it_builds_checks_its_arguments_and_launches_real_cubins(tmp_path):
+    build_fake_driver(tmp_path / "libcuda.so.1")
+    result = run_example("sm_90", tmp_path, LD_LIBRARY_PATH=str(tmp_path))
+    assert (
+        "refused: embedding_lookup: output has an axis of length 575 where hidden is 576" in result.stdout
+    ), result.stderr
+    launches = [line for line in result.stdout.splitlines() if line.startswith("launched")]
+    assert "embedding_lookup" in launches[0]
+    assert launches[-1].startswith("launched domino_rollout")
+    assert launches[-1].endswith("cooperative")
+    # The fake driver computes nothing, and the program must notice.
+    assert (result.stdout.count("DIFFERS"), result.returncode) == (2, 1)
+
+
+@pytest.mark.gpu
+def test_it_matches_the_references_on_the_gpu(tmp_path):
+    result = run_example(driver.gpu().arch, tmp_path)
+    assert (result.stdout.count("matches the reference"), result.returncode) == (2, 0), (
+        result.stdout + result.stderr
+    )
