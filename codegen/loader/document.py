@@ -20,6 +20,7 @@ _TOO_DEEP = f"nested past the limit of {MAX_NESTING} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_PASTED_SPACE = re.compile(r"[ -]*+(\w++:)?\xa0")
 _ANCHOR = re.compile(r"&\S+\s+")
 
 
@@ -143,6 +144,12 @@ class _Composer:
         if "\t" in line[: len(line) - len(line.lstrip())] or found == "\t":
             where = Location(self.file, where.line, line.index("\t") + 1)
             return SpecError.at(where, "YAML does not allow a tab here; indent with spaces")
+        for number in range(max(where.line - 1, 1), where.line + 1):  # the parser notices a line late
+            if pasted := _PASTED_SPACE.match(self.lines[number - 1]):
+                message = "this is a no-break space, as web pages have; type a plain space"
+                return SpecError.at(Location(self.file, number, pasted.end()), message)
+        if line.startswith("```"):
+            return SpecError.at(where, "this is a Markdown code fence, not YAML; remove the ``` lines")
         if "nesting" in str(error.problem):  # libyaml reads ahead, and can meet its own limit first
             return SpecError.at(where, _TOO_DEEP)
         context = error.context or ""

@@ -22,8 +22,7 @@ def read_stage(reader: Reader, node: Node, signature: Signature, folder: Path) -
         raise values.unexpected(node, "a stage, a mapping that starts with 'template: map'")
     entry = node.entries.get("template")
     template = values.scalar(entry.value, "a family or a file").text if entry else ""
-    is_formula = not node.entries.keys().isdisjoint(("over", "body"))
-    if template in forms.FAMILIES or (is_formula and "." not in template):
+    if template in forms.FAMILIES or ("body" in node.entries and "grid" not in node.entries):
         return _formula(reader, node, signature)
     return _hand_written(reader, node, folder)
 

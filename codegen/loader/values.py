@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import math
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from kernspec.codegen.dtypes import DTYPES, INT64, DType, find_dtype
 from kernspec.codegen.errors import Location, SpecError, suggestion
@@ -64,10 +65,11 @@ def name(node: Node) -> str:
     return text
 
 
-def one_of(node: Node, known: Iterable[str], what: str) -> str:
+def one_of(node: Node, known: Collection[str], what: str) -> str:
     text = scalar(node, what).text
     if text not in known:
-        raise SpecError.at(node.where, f"'{text}' is not {what}{suggestion(text, known)}")
+        hint = suggestion(text, known) or suggestion(unicodedata.normalize("NFKC", text).lower(), known)
+        raise SpecError.at(node.where, f"'{text}' is not {what}{hint}")
     return text
 
 

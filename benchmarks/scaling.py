@@ -1,0 +1,85 @@
+"""Show that loading and generating take time linear in a spec's size: `python -m benchmarks.scaling [OP...]`.
+
+A spec is grown by writing it several times into one file, with a suffix on each copy's names. Times are
+the processor time of the fastest of several runs. A time per kilobyte that stays level is linear.
+"""
+
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+from kernspec.codegen.choices import example_variants
+from kernspec.codegen.kernels import build_program
+from kernspec.codegen.loader import find_specs, load_spec
+from kernspec.codegen.model import FormulaStage
+
+COPIES = (1, 10, 30)
+RUNS = 5
+LISTS = ("static", "mutates", "requires", "kernel")
+SCRIPTS = ("reference", "check", "setup")
+
+
+def grown(path, copies):
+    """The YAML of one spec that does the work of the spec at `path`, `copies` times over."""
+    spec = load_spec(path)
+    records = (each.record.name for each in spec.parameters if each.record)
+    names = {*spec.types, *spec.dims, *spec.defines, *spec.tune, *records}
+    names.update(each.name for each in spec.parameters)
+    pattern = re.compile(rf"(?<![\w./])({'|'.join(names)})\b|(?<=expected\.)\w+|(?<=before\.)\w+")
+    original = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    original |= {key: [original[key]] for key in LISTS if not isinstance(original.get(key, []), list)}
+    whole = original
+    for copy in range(1, copies):
+        whole = merged(whole, renamed(original, lambda text, n=copy: pattern.sub(rf"\g<0>_{n}", text)))
+    return yaml.dump(whole, sort_keys=False, width=10**6)
+
+
+def renamed(value, rename):
+    if isinstance(value, dict):
+        return {rename(key): renamed(each, rename) for key, each in value.items()}
+    return [renamed(each, rename) for each in value] if isinstance(value, list) else rename(value)
+
+
+def merged(first, second, key=None):
+    if isinstance(first, dict):
+        shared = {name: merged(first[name], second[name], name) for name in first if name in second}
+        return first | second | shared
+    if key in SCRIPTS:
+        return f"{first}\n{second}"
+    return first + second if key in (*LISTS, "given") else first
+
+
+def measure(path):
+    """Milliseconds to load the spec, and to generate its last example variant."""
+    start = time.process_time()
+    spec = load_spec(path)
+    loaded = time.process_time()
+    build_program(spec, example_variants(spec)[-1])
+    return 1e3 * (loaded - start), 1e3 * (time.process_time() - loaded)
+
+
+def largest_builtins():
+    """The largest built-in, and the largest one that is all formulas."""
+    paths = sorted(find_specs(), key=lambda path: -path.stat().st_size)
+    formulas = (path for path in paths if all(isinstance(s, FormulaStage) for s in load_spec(path).stages))
+    return dict.fromkeys([paths[0], next(formulas)])
+
+
+def main():
+    print(f"{'spec':<28}{'copies':>7}{'KB':>8}{'load ms':>10}{'per KB':>8}{'generate ms':>13}{'per KB':>8}")
+    with tempfile.TemporaryDirectory() as folder:
+        for source in find_specs(sys.argv[1:]) if sys.argv[1:] else largest_builtins():
+            for copies in COPIES:
+                path = Path(folder, source.name)
+                size = path.write_text(grown(source, copies), encoding="utf-8") / 1e3
+                load, generate = map(min, zip(*(measure(path) for _ in range(RUNS)), strict=True))
+                times = f"{load:>10.1f}{load / size:>8.2f}{generate:>13.1f}{generate / size:>8.2f}"
+                print(f"{source.stem:<28}{copies:>7}{size:>8.1f}{times}")
+
+
+if __name__ == "__main__":
+    main()
