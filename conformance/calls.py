@@ -76,7 +76,7 @@ class Trial:
         try:
             returned = op(**self._keywords(op, arrays))
         except ArgumentError as error:
-            if self.case.breaks is None and not self._may_be_refused():
+            if self.case.breaks is None and not self.may_be_refused:
                 raise
             refusal = error
         if refusal is None and self.case.breaks is not None:
@@ -115,7 +115,8 @@ class Trial:
         tensors = {name: arrays[home] for name, home in self.homes.items()}
         return keywords(op, {**self.inputs.arguments, **tensors, **types})
 
-    def _may_be_refused(self) -> bool:
+    @property
+    def may_be_refused(self) -> bool:
         """A hand-written kernel need not take a strided tensor, so long as it says so."""
         is_strided = any(view is not View.MISALIGNED for view in self.case.views.values())
         return is_strided and any(isinstance(stage, TemplateStage) for stage in self.spec.stages)

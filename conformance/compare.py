@@ -147,7 +147,7 @@ class Judge:
     def _wrong_despite_conditioning(
         self, pair: _Pair, tolerance: Tolerance, results: Mapping[str, Array], position: int
     ) -> Array:
-        """Where terms cancel, no order of the sum is more right. Allow what a rounding of the inputs moves."""
+        """Where terms cancel, no order of a sum is the right one. Allow what rounding the inputs moves."""
         wrong = np.ones(pair.got.shape, bool)
         calm = self._shaken(0.0, 0, results, position)
         if calm is None or calm.shape != wrong.shape:

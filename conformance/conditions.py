@@ -56,7 +56,7 @@ def conditions_of(spec: Spec, case: Case) -> list[Expr]:
             continue
         texts += [f"({axis}) >= 0" for axis in argument.shape if axis.text not in spec.dims]
         if name in scenario.values:
-            lengths = np.shape(scenario.values[name])  # type: ignore[arg-type]
+            lengths = np.shape(scenario.values[name])
             if argument.starred:
                 leading = len(lengths) - len(argument.shape) + 1
                 lengths = (int(np.prod(lengths[:leading])), *lengths[leading:])

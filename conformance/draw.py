@@ -99,7 +99,7 @@ def _unmet_before_setup(spec: Spec, case: Case, values: Mapping[str, Any]) -> st
     for argument in _present(spec, case):
         shape = shape_of(argument, values)
         listed = case.scenario.values.get(argument.name)
-        if min(shape, default=0) < 0 or (listed is not None and np.size(listed) != math.prod(shape)):  # type: ignore[arg-type]
+        if min(shape, default=0) < 0 or (listed is not None and np.size(listed) != math.prod(shape)):
             return f"the shape of '{argument.name}'"
     for output, twin in case.aliased.items():
         if shape_of(spec.arguments[output], values) != shape_of(spec.arguments[twin], values):
@@ -112,7 +112,7 @@ def _unmet_before_setup(spec: Spec, case: Case, values: Mapping[str, Any]) -> st
 def _draw_arguments(
     spec: Spec, case: Case, values: Mapping[str, Any], rng: np.random.Generator
 ) -> dict[str, Any]:
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for argument in _present(spec, case):
         name, dtype = argument.name, dtype_of(argument, values)
         listed = case.scenario.values.get(name) if argument.is_tensor else values[name]

@@ -1,4 +1,4 @@
-"""Derive a spec's cases. They come in groups that each share one compiled variant, since compiles cost most."""
+"""Derive a spec's cases, in groups that each share one compiled variant, since compiles cost most."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,7 +32,8 @@ _STRIDED = (View.STEPPED, View.TRANSPOSED, View.REVERSED, View.BROADCAST)
 _MIXED = (View.DENSE, View.PITCHED, View.STEPPED, View.DENSE, View.MISALIGNED)
 
 # A static size, and the views that the tensors take in turn.
-_SHAPES: Sequence[tuple[int, Sequence[View]]] = (
+Shape: TypeAlias = tuple[int, Sequence[View]]
+_SHAPES: Sequence[Shape] = (
     (64, ()),
     (33, ()),
     (8, _STRIDED),
@@ -46,7 +47,7 @@ _SHAPES: Sequence[tuple[int, Sequence[View]]] = (
     (255, ()),
     (9, _MIXED),
 )
-_TINY_SHAPES: Sequence[tuple[int, Sequence[View]]] = ((1, ()), (0, ()))
+_TINY_SHAPES: Sequence[Shape] = ((1, ()), (0, ()))
 _ALIASED_SHAPES = (*_SHAPES[:2], _SHAPES[3], _SHAPES[9])
 
 
@@ -74,6 +75,7 @@ def groups_of(spec: Spec) -> list[Group]:
         for each in combinations(spec)
     ]
     scenarios = list({_key(each): each for each in (_without_absent(spec, s) for s in scenarios)}.values())
+    rows: list[tuple[Scenario, Shape, dict[str, str]]]
     rows = [(*each, {}) for each in _spread(scenarios, _SHAPES, every=True)]
     rows += [(*each, {}) for each in _spread(scenarios[::-1], _TINY_SHAPES)]
     for aliased in _aliasings(spec):
@@ -172,8 +174,8 @@ def _without_absent(spec: Spec, scenario: Scenario) -> Scenario:
 
 
 def _spread(
-    scenarios: Sequence[Scenario], shapes: Sequence[Any], every: bool = False
-) -> Iterator[tuple[Scenario, Any]]:
+    scenarios: Sequence[Scenario], shapes: Sequence[Shape], every: bool = False
+) -> Iterator[tuple[Scenario, Shape]]:
     """Pair the two lists so that each shape occurs, and with `every` each scenario."""
     count = len(scenarios)
     # A stride with no factor in common with the count keeps neighbouring choices from moving in step.

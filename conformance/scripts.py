@@ -14,7 +14,8 @@ from kernspec.codegen.syntax import Text
 from kernspec.conformance.values import Array
 from kernspec.runtime import reference
 from kernspec.runtime.arrays.numpy_arrays import NUMPY
-from kernspec.runtime.call import Call, Passed
+from kernspec.runtime.call import Call
+from kernspec.runtime.passed import Passed
 
 
 def reference_results(

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from kernspec.codegen.host import evaluate
 from kernspec.codegen.model import Argument, Role, Spec
 from kernspec.codegen.shapes import known_names, resolve, shape_of
 from kernspec.codegen.syntax import Expr
@@ -64,7 +63,7 @@ class _Search:
         self.chosen = {name: self.case.wishes.get(name, int(self.rng.integers(2, 6))) for name in self.sizes}
         for name, data in self.case.scenario.values.items():
             if self._is_tensor(name):
-                axes = zip(self.spec.arguments[name].shape or (), np.shape(data), strict=False)  # type: ignore[arg-type]
+                axes = zip(self.spec.arguments[name].shape or (), np.shape(data), strict=False)
                 self.chosen |= {axis.text: length for axis, length in axes if axis.text in self.chosen}
         self._fit_budget()
         for name, argument in self.hosted.items():
@@ -114,7 +113,7 @@ class _Search:
     def _mend(self, broken: list[Expr]) -> bool:
         """Change one name so that a broken condition holds. False when no change does."""
         for condition in broken:
-            mends = []
+            mends: list[tuple[int, int, dict[str, Any]]] = []
             for trial in self._trials(condition):
                 left = self._broken(trial)
                 if condition not in left:

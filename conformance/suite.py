@@ -74,7 +74,7 @@ def run_part(spec: Spec, part: Part, settings: Settings) -> Outcome:
 
 
 def first_failure(spec: Spec, device: str, knobs: Mapping[str, int], like: Inputs) -> Failure | None:
-    """Try `knobs` on the cases of one variant: that with the dtypes, arguments and static values of `like`."""
+    """Try `knobs` on the cases of the variant with the dtypes, arguments and static values of `like`."""
     given = frozenset(
         name for name, each in spec.arguments.items() if each.optional and like.values[name] is not None
     )

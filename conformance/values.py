@@ -102,7 +102,7 @@ def _draw_integers(rng: np.random.Generator, shape: tuple[int, ...], domain: Dom
         _sprinkle(rng, values, between(lowest, highest, 64), 0.3)
         _sprinkle(rng, values, allowed([lowest, lowest + 1, highest // 2 + 1, highest - 1, highest]), 0.2)
         _sprinkle(rng, values, allowed(wrapped), 0.15)
-    return values.astype(numpy_dtype(domain.dtype))
+    return np.asarray(values, numpy_dtype(domain.dtype))
 
 
 def _draw_floats(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain, style: Style) -> Array:

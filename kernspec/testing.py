@@ -51,7 +51,7 @@ def conformance_tests(
             part,
             Settings(each, seed, cases),
             id=f"{spec.name}-{each}-{part.title}",
-            marks=[pytest.mark.gpu] if each == "cuda" else [],
+            marks=[_gpu_marker()] if each == "cuda" else [],
         )
         for spec in map(load_spec, paths)
         for each in ([device] if device else ["cpu", "cuda"])
@@ -69,6 +69,14 @@ def conformance_tests(
             _skip_or_fail(spec, outcome, settings)
 
     return test_conformance
+
+
+def _gpu_marker() -> pytest.MarkDecorator:
+    """Registered here, or a suite with `--strict-markers` would need a third line."""
+    config = getattr(pytest.mark, "_config", None)
+    if config and not any(line.startswith("gpu") for line in config.getini("markers")):
+        config.addinivalue_line("markers", "gpu: needs a CUDA device, and is skipped without one")
+    return pytest.mark.gpu
 
 
 def _is_spec(path: Path) -> bool:

@@ -6,9 +6,12 @@ import collections
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from kernspec.codegen.dtypes import DTYPES
 from kernspec.conformance.mutation.tokens import Token, ends_expression, is_binary, levels, operands, parse
+
+Site: TypeAlias = tuple[str, str, str, int]  # function, line, change, and which repeat of those it is
 
 OFF_BY_ONE, FLIPPED, BARRIER, GUARD, SWAPPED = "off by one", "flipped", "barrier", "guard", "swapped index"
 
@@ -47,7 +50,7 @@ class Mutant:
     function: str
     line: int
     change: str  # "i < n -> i <= n"
-    site: tuple[object, ...]  # equal for the same fault in the same line of another variant
+    site: Site  # equal for the same fault in the same line of another variant
 
     @property
     def name(self) -> str:

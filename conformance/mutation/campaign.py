@@ -1,0 +1,189 @@
+"""Run a spec's cases on the mutants of its kernels, in the checked CPU run."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from kernspec.codegen.errors import ArgumentError, CompileError, KernspecError
+from kernspec.codegen.model import Spec
+from kernspec.codegen.program import Program
+from kernspec.codegen.render import TEMPLATES
+from kernspec.conformance.calls import Trial
+from kernspec.conformance.mutation.isolation import each_isolated
+from kernspec.conformance.mutation.sites import Mutant, Site, mutants_of
+from kernspec.conformance.mutation.switch import Switch, planted
+from kernspec.conformance.parts import parts_of
+from kernspec.conformance.sizes import largest_tensor
+from kernspec.conformance.suite import LARGEST_CHECKED, Settings, trials_of
+from kernspec.runtime import cpu
+from kernspec.runtime.operation import Operation
+from kernspec.runtime.options import Options
+from kernspec.runtime.variants import program_for
+
+# The shared helpers that hold a family's logic. The others stand in for single instructions of a GPU.
+MUTATED_HELPERS = ("search", "accumulators", "groups", "scan")
+PATIENCE = cpu.PATIENCE // 25  # many mutants loop for ever, and the cases here are small
+COMPILES_EACH = 3  # the variants in which a mutant that needs a compile of its own is tried
+
+Operations: TypeAlias = Callable[[int | None], Operation]  # by the number of SMs
+
+
+class Verdict(enum.Enum):
+    CAUGHT = "caught"
+    SURVIVED = "survived"
+    BROKEN = "does not compile"
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    kind: str
+    where: str  # the user's line, if the site came from one
+    line: str  # of the CUDA text
+    verdict: Verdict
+
+
+@dataclass
+class _Variant:
+    program: Program
+    trials: list[Trial] = field(default_factory=list)
+    seconds: float = 0.0  # that its trials take with no fault
+
+
+class _Impatient:
+    """A module that reports a hang early."""
+
+    def __init__(self, module: cpu.Module, patience: int) -> None:
+        self.program, self.checked = module.program, module.checked
+        self.launch = functools.partial(module.launch, patience=patience)
+
+
+def findings(spec: Spec, settings: Settings, shard: int = 0, shards: int = 1) -> list[Finding]:
+    """The verdict on each mutant of one shard. The cases must pass with no fault planted."""
+    campaign = _Campaign(spec, shard, shards)
+    for variant in _variants(spec, settings):
+        campaign.try_switched(variant)
+    campaign.try_the_rest()
+    return list(campaign.findings.values())
+
+
+def _variants(spec: Spec, settings: Settings) -> Iterator[_Variant]:
+    op = Operation(spec)
+    for part in parts_of(spec):
+        found: dict[str, _Variant] = {}
+        for trial in trials_of(spec, part, settings, []):
+            size = largest_tensor(spec, trial.inputs.values)
+            if trial.case.breaks is None and size <= LARGEST_CHECKED and not trial.may_be_refused:
+                program = program_for(spec, trial.variant(op))
+                found.setdefault(program.source, _Variant(program)).trials.append(trial)
+        for variant in found.values():
+            variant.trials.sort(key=lambda trial: largest_tensor(spec, trial.inputs.values))
+            yield variant
+
+
+class _Campaign:
+    """A site that several variants share is one mutant, which is tried in each until a case catches it."""
+
+    def __init__(self, spec: Spec, shard: int, shards: int) -> None:
+        self.spec, self.shard, self.shards = spec, shard, shards
+        self.findings: dict[Site, Finding] = {}
+        self.unreached: defaultdict[Site, list[tuple[_Variant, Mutant]]] = defaultdict(list)
+
+    def try_switched(self, variant: _Variant) -> None:
+        every, in_helpers = _mutants(variant.program.source)
+        pending = [each for each in every if self._is_mine(each) and not self._is_caught(each.site)]
+        if not pending:
+            return
+        switch = Switch(variant.program, every)
+        operations = self._operations(switch.module)
+        reaching: defaultdict[Site, list[Trial]] = defaultdict(list)
+        started = time.monotonic()
+        for trial in variant.trials:
+            trial.run(operations(trial.case.sm_count), "cpu")
+            for site in switch.take_reached():
+                reaching[site].append(trial)
+        variant.seconds = time.monotonic() - started
+
+        def verdict(mutant: Mutant) -> Verdict:
+            switch.turn_on(mutant)
+            return _verdict(operations, reaching[mutant.site])
+
+        reached = [each for each in pending if reaching[each.site]]
+        for mutant, found in zip(reached, _isolated(verdict, reached, variant), strict=True):
+            self._record(variant, mutant, found)
+        for mutant in pending:
+            if not reaching[mutant.site] and mutant.site not in in_helpers:
+                self.unreached[mutant.site].append((variant, mutant))
+
+    def try_the_rest(self) -> None:
+        """Compile alone each mutant that no switch reached: it is in a constant, or it never ran."""
+        for site, places in self.unreached.items():
+            for variant, mutant in places[:COMPILES_EACH] if site not in self.findings else ():
+                if not self._is_caught(site):
+                    self._record(variant, mutant, self._try_alone(variant, mutant))
+
+    def _try_alone(self, variant: _Variant, mutant: Mutant) -> Verdict:
+        try:
+            operations = self._operations(cpu.load(planted(variant.program, mutant.fault), checked=True))
+        except CompileError:
+            return Verdict.BROKEN
+        (verdict,) = _isolated(lambda _: _verdict(operations, variant.trials), [mutant], variant)
+        return verdict
+
+    def _operations(self, module: cpu.Module) -> Operations:
+        impatient: Any = _Impatient(module, PATIENCE)
+        return functools.cache(lambda sms: Operation(self.spec, Options(True, sms, load=lambda _: impatient)))
+
+    def _is_mine(self, mutant: Mutant) -> bool:
+        return zlib.crc32(repr(mutant.site).encode()) % self.shards == self.shard
+
+    def _is_caught(self, site: Site) -> bool:
+        return site in self.findings and self.findings[site].verdict is Verdict.CAUGHT
+
+    def _record(self, variant: _Variant, mutant: Mutant, verdict: Verdict) -> None:
+        known = self.findings.get(mutant.site)
+        if known is None or verdict is Verdict.CAUGHT or known.verdict is Verdict.BROKEN:
+            origin = variant.program.origins.get(mutant.line)
+            where = f"{origin.file}:{origin.line}" if origin else ""
+            line = variant.program.source.split("\n")[mutant.line - 1].strip()
+            self.findings[mutant.site] = Finding(mutant.name, mutant.fault.kind, where, line, verdict)
+
+
+def _mutants(source: str) -> tuple[list[Mutant], set[Site]]:
+    """The mutants, and the sites among them in shared helpers, which count only where a case runs them."""
+    found = ((name, text, source.find(text)) for name, text in _helpers().items())
+    spans = {name: range(start, start + len(text)) for name, text, start in found if start >= 0}
+    fixed = [span for name, span in spans.items() if name not in MUTATED_HELPERS]
+    mutants = [each for each in mutants_of(source) if not any(each.fault.start in span for span in fixed)]
+    return mutants, {
+        each.site for each in mutants if any(each.fault.start in span for span in spans.values())
+    }
+
+
+@functools.cache
+def _helpers() -> dict[str, str]:
+    return {path.stem: path.read_text(encoding="utf-8") for path in (TEMPLATES / "device").glob("*.cuh")}
+
+
+def _isolated(
+    function: Callable[[Mutant], Verdict], mutants: Sequence[Mutant], variant: _Variant
+) -> Iterator[Verdict]:
+    return each_isolated(function, mutants, seconds=10 + 30 * variant.seconds, if_lost=Verdict.CAUGHT)
+
+
+def _verdict(operations: Operations, trials: Sequence[Trial]) -> Verdict:
+    try:
+        for trial in trials:
+            trial.run(operations(trial.case.sm_count), "cpu")
+    except ArgumentError:
+        raise
+    except KernspecError:
+        return Verdict.CAUGHT
+    return Verdict.SURVIVED

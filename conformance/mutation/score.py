@@ -1,0 +1,80 @@
+"""Spread the mutants of several specs over the cores, and count the verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from kernspec.codegen.errors import DeviceError
+from kernspec.codegen.model import Spec
+from kernspec.conformance.mutation.campaign import Finding, Verdict, findings
+from kernspec.conformance.mutation.sites import general
+from kernspec.conformance.suite import Settings
+from kernspec.conformance.workers import run_tasks, worker_count, worker_spec
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    settings: Settings
+    number: int
+    count: int
+
+
+@dataclass
+class Score:
+    spec: Spec
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def caught(self) -> int:
+        return len(self._with(Verdict.CAUGHT))
+
+    @property
+    def broken(self) -> int:
+        return len(self._with(Verdict.BROKEN))
+
+    @property
+    def equivalents(self) -> list[Finding]:
+        listed = self.spec.tests.equivalent
+        return [each for each in self._with(Verdict.SURVIVED) if any(_names(entry, each) for entry in listed)]
+
+    @property
+    def survivors(self) -> list[Finding]:
+        excused = self.equivalents
+        left = [each for each in self._with(Verdict.SURVIVED) if each not in excused]
+        return sorted(left, key=lambda each: (each.name.partition(": ")[0], each.line, each.name))
+
+    @property
+    def unused_equivalents(self) -> list[str]:
+        excused = self.equivalents
+        return [
+            entry for entry in self.spec.tests.equivalent if not any(_names(entry, each) for each in excused)
+        ]
+
+    def _with(self, verdict: Verdict) -> list[Finding]:
+        return [each for each in self.findings if each.verdict is verdict]
+
+
+def shards_for(specs: Sequence[Spec], settings: Settings) -> list[Shard]:
+    count = worker_count("cpu")
+    return [Shard(spec.path, settings, number, count) for spec in specs for number in range(count)]
+
+
+def run_shards(shards: Sequence[Shard]) -> Iterator[tuple[Shard, list[Finding]]]:
+    return run_tasks(_run, shards, worker_count("cpu"), crashed=_crashed)
+
+
+def _run(shard: Shard) -> list[Finding]:
+    return findings(worker_spec(shard.path), shard.settings, shard.number, shard.count)
+
+
+def _crashed(shard: Shard) -> NoReturn:
+    raise DeviceError(f"the process that ran the mutants of {shard.path} crashed")
+
+
+def _names(entry: str, finding: Finding) -> bool:
+    """An entry may leave out the function, and its numbers and dtypes stand for any."""
+    return general(entry) in (general(finding.name), general(finding.name.partition(": ")[2]))

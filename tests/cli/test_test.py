@@ -1,0 +1,66 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from kernspec.runtime import driver
+
+SPEC = """\
+name: negate
+inputs: {x: "int32[n]"}
+outputs: {y: "int32[n]"}
+requires: [n <= 64]
+reference: y = -x
+kernel: {template: negate.cu.j2, grid: 1, block: 64}
+"""
+KERNEL = """\
+{{ signature }} {
+  if (threadIdx.x < n) y[threadIdx.x] = 0 - x[threadIdx.x];
+  __syncthreads();
+}
+"""
+
+
+@pytest.fixture
+def negate(kernspec_cli):
+    def write(spec=SPEC, kernel=KERNEL):
+        Path("negate.yaml").write_text(spec)
+        Path("negate.cu.j2").write_text(kernel)
+
+    return write
+
+
+def test_it_says_where_the_kernels_ran(kernspec_cli, negate):
+    negate()
+    out = kernspec_cli("test negate.yaml --cases 2").out
+    assert out.splitlines()[1].split()[::4] == ["negate", "passed"]
+    assert ("compiled each kernel with NVRTC" if driver.problem() else "Ran on the GPU") in out
+
+
+def test_a_failure_prints_a_command_that_replays_it(kernspec_cli, negate):
+    negate(kernel=KERNEL.replace("< n", "<= n"))
+    report = kernspec_cli("test negate.yaml --device cpu --seed 3", status=1).out
+    assert "negate.cu.j2:2: out of bounds" in report
+    _, *replay = shlex.split(report.partition("replay: ")[2].splitlines()[0])
+    (row,) = json.loads(kernspec_cli(shlex.join([*replay, "--json"]), status=1).out)
+    assert (row["result"], row["cases"], row["failure"]["case"]) == ("failed", 0, replay[-1])
+    assert row["failure"]["message"].splitlines()[0] in report
+
+
+def test_a_run_with_no_valid_case_fails(kernspec_cli, negate):
+    negate(SPEC.replace("n <= 64", "n * n == 2"))
+    assert "no valid case could be drawn" in kernspec_cli("test negate.yaml --device cpu", status=1).out
+
+
+def test_mutation_gives_the_share_and_the_survivors(kernspec_cli, negate):
+    negate()
+    (row,) = json.loads(kernspec_cli("test negate.yaml --mutate --cases 2 --json").out)
+    assert [each["mutant"] for each in row["survivors"]] == ["negate: __syncthreads() -> void()"]
+    assert (row["caught"], row["mutants"], row["percent"]) == (7, 8, 87.5)
+
+
+@pytest.mark.parametrize("flags", ["--case 99.1", "--mutate --device cuda", "--cases 0", "--seed -1"])
+def test_wrong_usage_has_status_2(kernspec_cli, negate, flags):
+    negate()
+    assert kernspec_cli(f"test negate.yaml {flags}", status=2).err

@@ -1,0 +1,94 @@
+import functools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kernspec.codegen.choices import combinations
+from kernspec.codegen.loader import load_inference_dims, load_spec
+from kernspec.codegen.variant import Layout
+from kernspec.conformance.conditions import holds
+from kernspec.conformance.parts import SM_COUNT, parts_of
+from kernspec.conformance.suite import Settings, trials_of
+from kernspec.conformance.values import bits_of
+from kernspec.runtime.operation import Operation
+from kernspec.runtime.variants import program_for
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@functools.cache
+def planned(op):
+    spec = load_spec(op)
+    return spec, [trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu"), [])]
+
+
+def valid(trials):
+    return [trial for trial in trials if trial.case.breaks is None]
+
+
+def test_every_allowed_combination_has_cases():
+    spec, trials = planned("embedding_lookup")
+    tried = {(*each.case.scenario.dtypes.values(), each.case.scenario.given) for each in valid(trials)}
+    assert tried == {(*each.dtypes.values(), each.given) for each in combinations(spec)}
+    assert len(tried) == 30
+
+
+@pytest.mark.parametrize("dim", ["batch", "seq_len", "vocab", "hidden"])
+def test_each_dim_is_0_and_1_and_either_side_of_a_vector_a_warp_and_a_block(dim):
+    _, trials = planned("embedding_lookup")
+    assert {trial.inputs.values[dim] for trial in valid(trials)} >= {0, 1, 7, 9, 31, 33, 255, 257}
+
+
+def test_every_tensor_takes_every_layout_in_few_variants():
+    spec, trials = planned("embedding_lookup")
+    variants = [trial.variant(Operation(spec)) for trial in valid(trials)]
+    for name in "input_ids", "embedding_table", "output":
+        assert {variant.layout_of(name) for variant in variants} == set(Layout)
+    assert len({repr(variant) for variant in variants}) <= len(parts_of(spec))
+
+
+def test_each_recipe_and_each_requirement_has_a_case():
+    spec, trials = planned("embedding_lookup")
+    names = " ".join(trial.case.name for trial in trials)
+    assert all(recipe.name in names for recipe in load_inference_dims().recipes)
+    assert {trial.case.breaks for trial in trials} == {None, *range(len(spec.requires))}
+
+
+def test_all_fp8_codes_are_looked_up():
+    codes = set()
+    for trial in valid(planned("embedding_lookup")[1]):
+        table, ids = (trial.inputs.arguments[name] for name in ("embedding_table", "input_ids"))
+        if table.itemsize == 1:
+            codes.update(np.unique(bits_of(table[ids[(ids >= 0) & (ids < len(table))]])))
+    assert len(codes) == 256
+
+
+@pytest.mark.parametrize("name", ["packed_rows", "rms_norm"])
+def test_every_launch_of_a_program_has_a_case(name):
+    spec, trials = planned(EXAMPLES / f"{name}.yaml")
+    present, launched = set(), set()
+    for trial in valid(trials):
+        values = {**trial.inputs.values, "sm_count": trial.case.sm_count or SM_COUNT}
+        for launch in program_for(spec, trial.variant(Operation(spec))).launches:
+            present.add(launch.kernel)
+            if launch.when is None or holds(launch.when, values):
+                launched.add(launch.kernel)
+    assert launched == present
+
+
+def test_a_permitted_aliasing_has_cases_in_one_memory(spec_of):
+    spec = spec_of("""
+        name: double
+        inputs: {x: "float32[n]"}
+        outputs: {y: {type: "float32[n]", may_alias: x}}
+        reference: y = 2 * x
+        kernel: {template: map, over: {i: n}, body: "y[i] = 2 * x[i]"}
+    """)
+    trials = [
+        trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu", cases=1), [])
+    ]
+    assert {trial.variant(Operation(spec)).aliased for trial in trials} == {
+        frozenset(),
+        frozenset({("y", "x")}),
+    }
