@@ -31,7 +31,6 @@ POISON = 0x7F  # as bytes of any type: NaN, or a number that no row expects
 @functools.cache
 def open_bench(rehearsal: bool) -> tuple[Draw, Device]:
     """Where inputs are made, and where they are timed. PyTorch then works on that device's stream."""
-    torch.set_grad_enabled(False)
     if rehearsal:
         return Draw("cpu", inputs.MINIATURE), open_device("cpu")
     device = open_device("cuda")
@@ -62,7 +61,7 @@ def measure(
     sets = row.make(draw)
     result = row.blank()
     if row.moved_bytes:
-        result.moved_bytes = row.moved_bytes(sets[0], _expected(row, sets[0]))
+        result.moved_bytes = row.moved_bytes(sets[0], expected(row, sets[0]))
     for contender, time in _contenders(row, sets, result, settings, device):
         if contender in skip:
             continue
@@ -142,7 +141,7 @@ def time_checked(
 
     run(1)
     microseconds = timing.microseconds_per_call(record, device.clock)
-    row.check([*last, *mutated.values()], sets[-1], functools.partial(_expected, row))
+    row.check([*last, *mutated.values()], sets[-1], functools.partial(expected, row))
     return microseconds
 
 
@@ -160,7 +159,7 @@ def _captured(run: Callable[[int], None], calls: int) -> timing.Replay:
     return graph.replay
 
 
-def _expected(row: Row, arguments: Inputs) -> Results:
+def expected(row: Row, arguments: Inputs) -> Results:
     mutated = {name: arguments[name].clone() for name in row.mutates}
     return [*_as_results(row.peer(**arguments | mutated)), *mutated.values()]
 

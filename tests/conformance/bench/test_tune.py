@@ -1,0 +1,60 @@
+import json
+
+import numpy as np
+import pytest
+
+import kernspec
+from kernspec.codegen.loader import load_spec
+from kernspec.codegen.variant import Variant
+from kernspec.conformance.bench.tune import tune_spec
+from kernspec.runtime import tuning
+from kernspec.runtime.operation import Operation
+from kernspec.runtime.options import Options
+
+SPEC = """
+name: twice
+inputs: {x: "int32[n]"}
+outputs: {y: "int32[n]"}
+tests: {ranges: {x: [-100, 100]}}
+reference: y = 2 * x
+tune: {mode: [0, 1, 2, 3, 4, 5]}
+kernel: {template: twice.cu.j2, grid: "ceil_div(n, 32)", block: 32}
+workloads: {small: {n: 32}, large: {n: 64}}
+"""
+# The delays are so far apart that no load on the machine changes their order.
+KERNEL = """{{ signature }} {
+  static_assert(mode != 1, "mode 1 does not compile");
+  long long i = blockIdx.x * 32 + threadIdx.x;
+  if (mode == 2) *(volatile int*)(n - 32) = 1;  // faults
+  volatile int delay = 0;
+  while (delay < (mode == 0 ? 40000 : mode == 5 ? 1000 : 0)) delay = delay + 1;
+  if (i < (mode == 4 ? n / 32 * 32 : n)) y[i] = (mode == 3 ? 3 : 2) * x[i];
+}
+"""
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_fastest_setting_that_conforms_is_stored(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNSPEC_DATA_DIR", str(tmp_path))
+    (tmp_path / "twice.yaml").write_text(SPEC)
+    (tmp_path / "twice.cu.j2").write_text(KERNEL)
+    spec = load_spec(tmp_path / "twice.yaml")
+
+    (tuned,) = tune_spec(spec, ["small", "large"], device)
+
+    rejections = {each.knobs["mode"]: each.rejection for each in tuned.finding.attempts if each.rejection}
+    assert rejections.keys() == {1, 2, 3, 4}
+    assert "mode 1 does not compile" in rejections[1]
+    assert "twice: case" in rejections[4]  # right on the workloads, whose sizes are multiples of 32
+    assert tuning.knobs_for(spec, Variant(), tuned.device) == {"mode": 5}
+    assert json.loads(tuned.path.read_text())["measured"].keys() == {"small", "large"}
+    if device == "cuda":
+        sources = []
+
+        def noted(program):
+            sources.append(program.source)
+            return program
+
+        for knobs in None, {"mode": 5}, {}:
+            Operation(spec, Options(knobs=knobs, rewrite=noted))(kernspec.to_device(np.ones(5, np.int32)))
+        assert sources[0] == sources[1] != sources[2]
