@@ -30,7 +30,7 @@ def grown(path, copies):
     names = {*spec.types, *spec.dims, *spec.defines, *spec.tune, *records}
     names.update(each.name for each in spec.parameters)
     pattern = re.compile(rf"(?<![\w./])({'|'.join(names)})\b|(?<=expected\.)\w+|(?<=before\.)\w+")
-    original = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    original = yaml.safe_load(path.read_bytes())
     original |= {key: [original[key]] for key in LISTS if not isinstance(original.get(key, []), list)}
     whole = original
     for copy in range(1, copies):
@@ -41,7 +41,9 @@ def grown(path, copies):
 def renamed(value, rename):
     if isinstance(value, dict):
         return {rename(key): renamed(each, rename) for key, each in value.items()}
-    return [renamed(each, rename) for each in value] if isinstance(value, list) else rename(value)
+    if isinstance(value, list):
+        return [renamed(each, rename) for each in value]
+    return rename(value) if isinstance(value, str) else value
 
 
 def merged(first, second, key=None):

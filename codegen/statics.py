@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kernspec.codegen.dtypes import INT64, DType
 from kernspec.codegen.errors import SpecError
 from kernspec.codegen.model import Data, Number, Requirement, Spec
-from kernspec.codegen.partial import Gap, decide, derive, presence, value_of
+from kernspec.codegen.partial import Gap, decide, presence, value_of
 from kernspec.codegen.shapes import known_names
 from kernspec.codegen.syntax import Expr, free_names
 
@@ -40,37 +41,47 @@ class _Search:
         self.facts = presence(spec, given) | dict(dtypes)
         self.names = spec.static & known_names(spec, given)
         self.arrays = {name for name in self.names if name in spec.arguments and spec.arguments[name].shape}
+        self.order = {name: position for position, name in enumerate(spec.defines)}
+        self.sources = [self._sources(each.condition) for each in spec.requires]
 
     def complete(self, fixed: Mapping[str, Data]) -> dict[str, Data] | Requirement:
         """`fixed` and values for the other static names, or else the requirement that none meet."""
         fixed = {**fixed, **dict(self._lengths(fixed))}
-        free = sorted(self.names - self.arrays - fixed.keys())
-        numbers = {name: self._candidates(name)[0] for name in free}
-        statics, broken = self._try(fixed, numbers)
-        while broken is not None:
-            target, condition = broken, self.spec.requires[broken].condition
-            involved = sorted(self._sources(condition).intersection(numbers))
-            sides = self._sides(condition, statics)
-            choices = [self._candidates(name, sides) for name in involved]
-            for attempt in itertools.islice(itertools.product(*choices), MAX_TRIES):
-                numbers |= zip(involved, attempt, strict=True)
-                statics, broken = self._try(fixed, numbers)
-                if broken is None or broken > target:
+        free = self.names - self.arrays - fixed.keys()
+        statics = {**fixed, **{name: self._candidates(name)[0] for name in sorted(free)}}
+        users: defaultdict[str, list[int]] = defaultdict(list)  # the requirements so far that use a name
+        for position, requirement in enumerate(self.spec.requires):
+            involved = sorted(free & self.sources[position])
+            for name in involved:
+                users[name].append(position)
+            if self._holds(position, statics):
+                continue
+            sides = _sides(requirement.condition, self._facts(self.sources[position], statics))
+            affected = sorted({position}.union(*(users[name] for name in involved)), reverse=True)
+            attempts = itertools.product(*(self._candidates(name, sides) for name in involved))
+            for attempt in itertools.islice(attempts, MAX_TRIES):
+                statics |= zip(involved, attempt, strict=True)
+                if all(self._holds(each, statics) for each in affected):
                     break
             else:
-                return self.spec.requires[target]
-        return statics
+                return requirement
+        facts = self._facts({*self.facts}, statics)
+        return {name: facts[name] for name in sorted(self.names)}
 
-    def _try(
-        self, fixed: Mapping[str, Data], numbers: Mapping[str, Data]
-    ) -> tuple[dict[str, Data], int | None]:
-        statics = {**fixed, **numbers}
-        facts = derive(self.spec, self.facts | statics)
-        if missing := sorted(self.arrays - fixed.keys()):
-            statics |= {name: self._array(name, facts) for name in missing}
-            facts = derive(self.spec, facts | statics)
-        truths = (decide(each.condition.tree, facts) for each in self.spec.requires)
-        return statics, next((position for position, truth in enumerate(truths) if truth is False), None)
+    def _holds(self, position: int, statics: Mapping[str, Data]) -> bool:
+        facts = self._facts(self.sources[position], statics)
+        return decide(self.spec.requires[position].condition.tree, facts) is not False
+
+    def _facts(self, names: set[str], statics: Mapping[str, Data]) -> dict[str, Any]:
+        """What is known of `names` alone, so that trying a value costs the same in a spec of any size."""
+        facts = {name: statics.get(name, self.facts[name]) for name in names}
+        defined = sorted((name for name in names if name in self.order), key=self.order.__getitem__)
+        arrays = [name for name in sorted(names) if name in self.arrays and name not in statics]
+        # An array's shape may use a defined value, and a defined value may read an array.
+        for name in [*defined, *arrays, *defined] if arrays else defined:
+            value = self.spec.defines.get(name)
+            facts[name] = value_of(value.tree, facts) if value else self._array(name, facts)
+        return facts
 
     def _lengths(self, fixed: Mapping[str, Data]) -> Iterator[tuple[str, int]]:
         for name in sorted(self.arrays & fixed.keys()):
@@ -109,24 +120,27 @@ class _Search:
             pool = [(bool if dtype.kind == "bool" else int)(each) for each in pool if low <= each <= high]
         return sorted(dict.fromkeys(pool), key=lambda each: bool(ends) and not ends[0] <= each <= ends[1])
 
-    def _sides(self, condition: Expr, statics: Mapping[str, Data]) -> tuple[Number, ...]:
-        """The numbers that the condition compares or divides by, and their neighbours."""
-        facts = derive(self.spec, self.facts | dict(statics))
-        sides: list[ast.expr] = []
-        for node in ast.walk(condition.tree):
-            if isinstance(node, ast.Compare):
-                sides += [node.left, *node.comparators]
-            elif isinstance(node, ast.Constant):
-                sides.append(node)
-        known = (value_of(side, facts) for side in sides if free_names(side) <= facts.keys())
-        return tuple(value + step for value in known if isinstance(value, int | float) for step in (0, 1, -1))
-
     def _sources(self, expr: Expr) -> set[str]:
         """The names that `expr` depends on, through defined values and the shapes of static arrays."""
-        found = set(expr.names)
-        for name in self.arrays & found:
-            found = found.union(*(axis.names for axis in self.spec.arguments[name].shape or ()))
-        for name, value in reversed(list(self.spec.defines.items())):
-            if name in found:
-                found |= value.names
+        found, waiting = set(), [expr]
+        while waiting:
+            for name in waiting.pop().names:
+                if name in self.facts and name not in found:
+                    found.add(name)
+                    if name in self.arrays:
+                        waiting += self.spec.arguments[name].shape or ()
+                    elif name in self.spec.defines:
+                        waiting.append(self.spec.defines[name])
         return found
+
+
+def _sides(condition: Expr, facts: Mapping[str, Any]) -> tuple[Number, ...]:
+    """The numbers that a condition spells or compares, and their neighbours."""
+    sides: list[ast.expr] = []
+    for node in ast.walk(condition.tree):
+        if isinstance(node, ast.Compare):
+            sides += [node.left, *node.comparators]
+        elif isinstance(node, ast.Constant):
+            sides.append(node)
+    known = (value_of(side, facts) for side in sides if free_names(side) <= facts.keys())
+    return tuple(value + step for value in known if isinstance(value, int | float) for step in (0, 1, -1))

@@ -183,7 +183,7 @@ class _Composer:
         self._grow(where, 1 + len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, where)
-            if event.style != "|" and event.end_mark.line > event.start_mark.line:
+            if event.style != "|" and self._place(event.end_mark).line > where.line:
                 self.folded[node.where.line] = node
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Items(where, self._children(event, depth))

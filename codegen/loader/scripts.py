@@ -21,9 +21,9 @@ def check_scripts(reader: Reader, spec: Spec) -> None:
     mentioned = _check_names(reader, spec.reference, names, ())
     if spec.check:
         mentioned |= _check_names(reader, spec.check, names, _IN_CHECK)
-    for each in (spec.tests, *spec.tests.cases, *spec.workloads.values()):
-        if each.setup:
-            _check_names(reader, each.setup, names, ["rng"])
+    scenarios = (*spec.tests.cases, *spec.workloads.values())
+    for setup in filter(None, (spec.tests.setup, *(each.setup for each in scenarios))):
+        _check_names(reader, setup, names, ["rng"])
     for output in spec.with_role(Role.OUTPUT):
         if output.name not in mentioned:
             message = f"the reference never assigns the output '{output.name}'; add '{output.name} = ...'"
