@@ -1,0 +1,148 @@
+"""Find a C++ compiler, and know the flags that each kind needs."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernspec.codegen.errors import CompileError
+
+REMEDY = (
+    "install g++ 11 or later or clang++ 16 or later (`apt install g++`), name one in CXX, "
+    "or run `pip install ziglang`"
+)
+
+# CUDA code puns types and lets signed integers wrap, and its sums must round as they do under NVRTC.
+_COMMON = (
+    *("-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fvisibility=hidden", "-fsigned-char", "-fwrapv"),
+    *("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables"),
+    *("-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-fno-stack-protector"),
+    "-U_FORTIFY_SOURCE",
+)
+_CHECKS = "alignment,integer-divide-by-zero"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    version: str
+    is_clang: bool
+
+    def __str__(self) -> str:
+        return f"{self.version} ({shlex.join(self.command)})"
+
+    @property
+    def runtime_flags(self) -> tuple[str, ...]:
+        # Shadow stacks would refuse a fiber's switch.
+        plain_returns = ("-fcf-protection=none",) if platform.machine() == "x86_64" else ()
+        return (*_COMMON, "-O2", "-g0", "-pthread", *plain_returns)
+
+    def program_flags(self, *, checked: bool, polls: bool) -> tuple[str, ...]:
+        """`polls` asks for a callback at each volatile read, where a waiting thread lets others run."""
+        flags = [*_COMMON, "-nostdlib", "-fstack-clash-protection", *_instruction_sets()]
+        if self.is_clang:
+            flags += ["-Wno-c++11-narrowing", "-fno-sanitize=undefined"]
+        if checked or polls:
+            flags += ["-fsanitize=thread"]
+            if self.is_clang:
+                flags += [
+                    "-mllvm",
+                    "-tsan-distinguish-volatile",
+                    "-mllvm",
+                    "-tsan-instrument-read-before-write",
+                ]
+            else:
+                flags += ["--param=tsan-distinguish-volatile=1"]
+        if not checked:
+            return (*flags, "-O2", "-g0")
+        # Any optimisation would split wide accesses, and merge the lines that reports name.
+        flags += ["-O0", "-DKS_CHECKED", "-gdwarf-4", "-gz=none", "-g1", "-fsanitize-coverage=trace-pc"]
+        if not self.is_clang:
+            return (*flags, f"-fsanitize={_CHECKS},bounds")
+        # Behind the driver's back, or zig links a sanitizer library of its own.
+        checks = f"{_CHECKS},array-bounds"
+        return (*flags, "-Xclang", f"-fsanitize={checks}", "-Xclang", f"-fsanitize-recover={checks}")
+
+    @property
+    def program_libraries(self) -> tuple[str, ...]:
+        """What supplies 128-bit division. zig brings its own."""
+        return () if self.command[-1] == "cc" and self.is_clang else ("-lgcc",)
+
+    def run(self, arguments: Sequence[str], folder: Path) -> str | None:
+        """Compile in `folder`. Gives the diagnostics if it fails."""
+        try:
+            done = _run([*self.command, *arguments], folder)
+        except OSError as error:
+            raise CompileError(f"the C++ compiler {self} did not start ({error}); {REMEDY}") from None
+        return (done.stderr or f"it ended with status {done.returncode}") if done.returncode else None
+
+
+def find_compiler() -> Compiler:
+    """The compiler that CXX names, else the system's, else the ziglang package's."""
+    return _find(os.environ.get("CXX", ""), os.environ.get("PATH", os.defpath))
+
+
+@functools.cache
+def _find(chosen: str, path: str) -> Compiler:
+    if chosen.strip():
+        if found := _probe(shlex.split(chosen), path):
+            return found
+        raise CompileError(f"CXX is '{chosen}', which is not a working C++ compiler; unset it, or {REMEDY}")
+    for command in ["g++"], ["clang++"], ["c++"], _zig():
+        if command and (found := _probe(command, path)):
+            return found
+    raise CompileError(
+        f"host arrays run on the CPU, which needs a C++ compiler, and none was found; {REMEDY}"
+    )
+
+
+def _zig() -> list[str]:
+    package = importlib.util.find_spec("ziglang")
+    # `cc` compiles C++ too, and unlike `c++` it does not build a C++ library first.
+    return [str(Path(package.origin).with_name("zig")), "cc"] if package and package.origin else []
+
+
+def _probe(command: Sequence[str], path: str) -> Compiler | None:
+    program = shutil.which(command[0], path=path)
+    if program is None:
+        return None
+    full = (str(Path(program).absolute()), *command[1:])
+    try:
+        done = _run([*full, "--version"], None)
+    except OSError:
+        return None
+    if done.returncode or not done.stdout.strip():
+        return None
+    return Compiler(full, done.stdout.strip().splitlines()[0], "clang" in done.stdout)
+
+
+def _run(command: Sequence[str], folder: Path | None) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        cwd=folder,
+        env={**os.environ, "LC_ALL": "C"},  # diagnostics are parsed
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+
+
+@functools.cache
+def _instruction_sets() -> tuple[str, ...]:
+    """Named one by one, because `-march=native` would not show in the cache's key."""
+    try:
+        with Path("/proc/cpuinfo").open() as lines:
+            features = next((line.split() for line in lines if line.startswith("flags")), [])
+    except OSError:
+        return ()
+    return tuple(f"-m{name}" for name in ("avx2", "fma", "f16c", "bmi2", "popcnt") if name in features)

@@ -1,0 +1,108 @@
+"""Wrap a Program's CUDA text so that a C++ compiler takes it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+
+from kernspec.codegen.program import Launch, Pointer, Program, Value
+from kernspec.codegen.render import TEMPLATES, render
+
+MAX_SHARED_BYTES = 227 * 1024  # the most that any GPU gives a block
+FILE_NAME = "program.cu"
+LINE_OFFSET = 1_000_000  # added to the program's line numbers, which tells them from the shim's
+
+_SHIM = ("abi.h", "shim/language.h", "shim/arithmetic.h", "shim/cooperation.h", "shim/entry.h")
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_DYNAMIC_SHARED = re.compile(
+    r"(?:\bextern\b[^;{}]*?\b__shared__|\b__shared__\s+extern)\b[^;{}]*?\b(\w+)\s*\[\s*\](?:\s*\[[^\]]*\])*"
+)
+_STATIC_SHARED = re.compile(r"\b__shared__\b[^;{}#]*;")
+_VOLATILE_DATA = re.compile(r"\b(asm\s+|__asm__\s+)?volatile\b")
+
+
+def translation_unit(program: Program, *, checked: bool) -> str:
+    source = without_comments(program.source)
+    source = _DYNAMIC_SHARED.sub(r'\g<0> asm("ks_cpu_dynamic_shared")', source)
+    if checked:
+        # Gaps, so that running off one shared variable does not land in the next.
+        numbers = itertools.count()
+        gap = "{} static __thread char ks_cpu_gap_{}[1024] __attribute__((used));"
+        source = _STATIC_SHARED.sub(lambda found: gap.format(found[0], next(numbers)), source)
+    launches = [
+        (launch.kernel, launch.independent_threads and not checked, list(param_offsets(launch)[:-1]))
+        for launch in program.launches
+    ]
+    return render(
+        "cpu/program.cpp.j2",
+        shim=_shim(),
+        source=source,
+        launches=launches,
+        dynamic_shared=_dynamic_shared_symbols(program.source),
+        max_shared_bytes=MAX_SHARED_BYTES,
+        file_name=FILE_NAME,
+        line_offset=LINE_OFFSET,
+    )
+
+
+def dynamic_shared_names(source: str) -> list[str]:
+    return sorted(set(_DYNAMIC_SHARED.findall(without_comments(source))))
+
+
+def may_poll(program: Program) -> bool:
+    """Whether a thread might wait for another in a loop of volatile reads."""
+    if all(launch.independent_threads for launch in program.launches):
+        return False
+    return "" in _VOLATILE_DATA.findall(without_comments(program.source))
+
+
+def formula_launches(program: Program) -> list[bool]:
+    """For each launch, whether its kernel has lines from the spec file itself, as only a formula's has."""
+    formulas, kernel = set(), None
+    for number, line in enumerate(program.source.split("\n"), 1):
+        if "__global__" in line:
+            kernel = None
+        if kernel is None:
+            kernel = next(
+                (each.kernel for each in program.launches if f" {each.kernel}(" in f" {line}"), None
+            )
+        if number in program.origins and program.origins[number].file.lower().endswith((".yaml", ".yml")):
+            formulas.add(kernel)
+    return [launch.kernel in formulas for launch in program.launches]
+
+
+def param_offsets(launch: Launch) -> tuple[int, ...]:
+    """Where each parameter starts under natural alignment, and then where the last one ends."""
+    offsets, end = [], 0
+    for param in launch.params:
+        size = param.dtype.size if isinstance(param, Value) else 8
+        offsets.append(-(-end // size) * size)
+        end = offsets[-1] + size
+    return (*offsets, end)
+
+
+def pointer_offsets(launch: Launch) -> dict[int, str]:
+    pairs = zip(param_offsets(launch), launch.params, strict=False)
+    return {offset: param.name for offset, param in pairs if isinstance(param, Pointer)}
+
+
+def without_comments(source: str) -> str:
+    """Every line keeps its number."""
+    return _COMMENT_OR_STRING.sub(
+        lambda found: found[0] if found[0][0] == '"' else " " + "\\\n" * found[0].count("\n"), source
+    )
+
+
+def _dynamic_shared_symbols(source: str) -> list[str]:
+    """g++ ignores an `asm` label inside a template, and then looks for the array under one of these."""
+    names = dynamic_shared_names(source)
+    spaces = sorted(set(re.findall(r"\bnamespace\s+(\w+)\s*\{", source)))
+    return names + [f"_ZN{len(space)}{space}{len(name)}{name}E" for space in spaces for name in names]
+
+
+@functools.cache
+def _shim() -> str:
+    return "".join(
+        (TEMPLATES / "cpu" / name).read_text("utf-8").replace("#pragma once", "") for name in _SHIM
+    )

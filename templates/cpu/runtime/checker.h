@@ -1,0 +1,241 @@
+// Judges each memory access of a checked run before it happens, and counts the steps that tell a hang.
+#pragma once
+
+#include "shadow.h"
+
+namespace ks_cpu {
+
+struct Access {
+  uintptr_t address;
+  size_t bytes;
+  bool writes, atomic;
+};
+
+class Checker {
+  struct Watched {
+    const Area* area;
+    uintptr_t start;
+    uint64_t bytes;
+    Shadow* shadows;  // a shared variable has one for each resident block
+  };
+
+  // An access to watched memory.
+  struct Touch {
+    Watched* watched;
+    Access access;
+    Site site;
+  };
+
+  const Job* job;
+  Vector<Watched> watched;
+  Vector<Site> calls;  // each chain of calls: the chain before it, and the return address
+  Table call_numbers;
+  uintptr_t place;
+  uint64_t steps_left;
+
+  // A read waits here, because it counts as atomic if it only gives a first guess to atomicCAS.
+  Touch held_read;
+  // Two unordered stores are harmless if the second changes nothing, which shows only after it.
+  Touch held_store;
+  Event overwritten;
+  char old_bytes[64];
+
+  Cell* cells_of(const Touch& touch, size_t& count) {
+    const Area& area = *touch.watched->area;
+    Shadow& shadow = touch.watched->shadows[area.space == SHARED ? block->slot : 0];
+    Cell* cells = shadow.find(area, touch.access.address - touch.watched->start, touch.access.bytes);
+    count = touch.access.bytes >> shadow.shift;
+    return cells;
+  }
+
+  [[noreturn]] void fail(Fault fault, const Touch& touch, const Event* other = nullptr, bool other_writes = false) {
+    thread->site = touch.site;
+    Report& report = begin_report(fault);
+    report.address = touch.access.address, report.bytes = touch.access.bytes;
+    report.culprit.writes = touch.access.writes;
+    if (other) {
+      report.other = {other->block, other->thread, true, other_writes};
+      trace(other->site, report.other);
+    }
+    abandon_launch();
+  }
+
+  bool conflicts(const Event& earlier, const Access& access) {
+    return !(earlier.atomic && access.atomic) && !ordering.precedes(earlier, *block, *thread);
+  }
+
+  Event event_of(const Touch& touch) const {
+    return {uint32_t(block->id), thread->id, touch.access.atomic, ordering.now(), touch.site};
+  }
+
+  // Of many readers two are kept: those least likely to be ordered before a later write.
+  void remember_read(Cell& cell, const Event& read) {
+    Event &first = cell.reads[0], &second = cell.reads[1];
+    const auto is_covered = [&](const Event& old) {
+      return ordering.precedes_in_block(old, *block, *thread) && (!old.time || old.atomic || !read.atomic);
+    };
+    const auto distance = [&](const Event& other) {
+      return other.block != first.block ? 2 : other.thread / 32 != first.thread / 32;
+    };
+    if (is_covered(first))
+      first = read;
+    else if (is_covered(second) || (distance(read) >= distance(second) && (second.atomic || !read.atomic)))
+      second = read;
+  }
+
+  void record_read(const Touch& touch) {
+    size_t count;
+    Cell* cells = cells_of(touch, count);
+    // One written byte will do: a struct is copied with its padding.
+    bool initialised = touch.watched->area->space != SHARED;
+    for (Cell* cell = cells; cell < cells + count; ++cell) {
+      initialised |= cell->write.time && cell->write.block == block->id;
+      if (touch.access.atomic) ordering.acquire(*thread, cell->released);
+      if (conflicts(cell->write, touch.access)) fail(RACE, touch, &cell->write, true);
+      remember_read(*cell, event_of(touch));
+    }
+    if (!initialised) fail(UNINITIALISED, touch);
+  }
+
+  void record_write(const Touch& touch) {
+    size_t count;
+    Cell* cells = cells_of(touch, count);
+    const Access& access = touch.access;
+    const bool either_wins = job->either_store_wins && touch.watched->area->space == TENSOR;
+    for (Cell* cell = cells; cell < cells + count; ++cell) {
+      for (const Event& read : cell->reads)
+        if (conflicts(read, access)) fail(RACE, touch, &read, false);
+      if (!cell->write.time) progress();
+      if (!either_wins && conflicts(cell->write, access)) {
+        if (access.atomic || cell->write.atomic || access.bytes > sizeof old_bytes)
+          fail(RACE, touch, &cell->write, true);
+        held_store = touch, overwritten = cell->write;
+        memcpy(old_bytes, (void*)access.address, access.bytes);
+      }
+      cell->write = event_of(touch), cell->released = 0;
+    }
+    if (!access.atomic) return;
+    const uint32_t node = ordering.release(*block, *thread);
+    for (Cell* cell = cells; cell < cells + count; ++cell) cell->released = node;
+  }
+
+  void settle_read() {
+    if (!held_read.watched) return;
+    const Touch read = held_read;
+    held_read.watched = nullptr;
+    record_read(read);
+  }
+
+  void settle_store() {
+    if (!held_store.watched) return;
+    if (memcmp(old_bytes, (void*)held_store.access.address, held_store.access.bytes))
+      fail(RACE, held_store, &overwritten, true);
+    held_store.watched = nullptr;
+  }
+
+  // The area that holds the whole access. Nothing, for the program's own constants.
+  Watched* locate(const Touch& touch) {
+    const Access& access = touch.access;
+    for (Watched& each : watched) {
+      const uint64_t offset = access.address - each.start;
+      if (offset >= each.bytes || access.bytes > each.bytes - offset) continue;
+      if (!avoids_gaps(*each.area, offset, access.bytes)) continue;
+      if (access.writes && !each.area->writable) fail(READ_ONLY, touch);
+      return &each;
+    }
+    if (access.writes || access.address - job->image >= job->image_bytes) fail(OUT_OF_BOUNDS, touch);
+    return nullptr;
+  }
+
+ public:
+  Ordering ordering;
+  Block* block;
+  Thread* thread;
+
+  void open(const Job& launched, uintptr_t anchor) {
+    job = &launched, place = anchor + job->place;
+    calls.push({});
+    for (const Area* area = job->areas; area < job->areas + job->area_count; ++area) {
+      const bool shared = area->space == SHARED;
+      watched.push({area, area->start + (shared ? anchor : 0), area->bytes,
+                    allocate<Shadow>(shared ? job->resident_blocks : 1)});
+    }
+    progress();
+  }
+
+  void close() {
+    for (Watched& each : watched) {
+      for (unsigned i = 0; i < (each.area->space == SHARED ? job->resident_blocks : 1); ++i) each.shadows[i].release();
+      free(each.shadows);
+    }
+    watched.release(), calls.release(), call_numbers.release(), ordering.release_memory();
+  }
+
+  void start(const Block& started) {
+    ordering.start(started);
+    for (Watched& each : watched)
+      if (each.area->space == SHARED) each.shadows[started.slot].release();
+  }
+
+  void pass(const void* instruction) { thread->site.instruction = uintptr_t(instruction) - job->image; }
+
+  void enter_call(const void* return_address) {
+    const uint64_t offset = uintptr_t(return_address) - job->image;
+    const Site call = {thread->site.calls, offset < job->image_bytes ? uint32_t(offset) : 1};
+    uint32_t& number = call_numbers[uint64_t(call.calls) << 32 | call.instruction];
+    if (!number) number = calls.size, calls.push(call);
+    thread->site.calls = number;
+  }
+
+  void leave_call() { thread->site = calls[thread->site.calls]; }
+
+  void trace(Site site, Party& party) const {
+    party.frames[party.depth++] = site.instruction;
+    for (; site.calls && party.depth < Party::MOST_FRAMES; site = calls[site.calls])
+      party.frames[party.depth++] = calls[site.calls].instruction;
+  }
+
+  // A thread has ended, or an element has its first value. An endless loop soon runs out of both.
+  void progress() { steps_left = job->patience; }
+
+  void step(uint64_t cost) {
+    if (steps_left < cost) begin_report(HANG), abandon_launch();
+    steps_left -= cost;
+  }
+
+  // Whether the access is to the thread's own stack or its built-in variables.
+  bool is_private(uintptr_t address) const {
+    return address - place < sizeof(Place) || thread->fiber->holds(address);
+  }
+
+  void check_alignment(const Access& access, uint64_t alignment) {
+    if (access.address % alignment == 0) return;
+    Report& report = begin_report(MISALIGNED);
+    report.address = access.address, report.bytes = access.bytes, report.detail = alignment;
+    abandon_launch();
+  }
+
+  // Before an atomic, whose value decides whether it writes.
+  void check_bounds(const Access& access) { locate({nullptr, access, thread->site}); }
+
+  void check(const Access& access) {
+    Touch touch = {nullptr, access, thread->site};
+    touch.watched = locate(touch);
+    if (!touch.watched || !touch.watched->area->writable) return;
+    if (access.atomic && held_read.access.address == access.address) held_read.access.atomic = true;
+    settle_read();
+    if (access.writes) {
+      settle_store();  // not before a read: a struct copy announces its store first
+      record_write(touch);
+    } else if (access.atomic) {
+      record_read(touch);
+    } else {
+      held_read = touch;
+    }
+  }
+
+  // Before the thread synchronises, or another one runs.
+  void settle() { settle_read(), settle_store(); }
+};
+
+}  // namespace ks_cpu

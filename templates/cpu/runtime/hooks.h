@@ -1,0 +1,162 @@
+// What a compiled program calls: the shim's primitives, and the callbacks of the compiler's sanitizers.
+#pragma once
+
+#include <time.h>
+
+#include "worker.h"
+
+#define KS_CALLER __builtin_return_address(0)
+
+namespace ks_cpu {
+
+// The checker, told where the thread is. Nothing in a plain run, or outside a thread.
+inline Checker* checker_at(const void* instruction) {
+  Worker* self = worker;
+  if (!self || !self->checker || !self->thread) return nullptr;
+  self->checker->pass(instruction);
+  return self->checker;
+}
+
+__attribute__((noinline)) inline void observe(const void* instruction, Access access) {
+  Checker* checker = checker_at(instruction);
+  if (checker && access.bytes && !checker->is_private(access.address)) checker->check(access);
+}
+
+// The hook runs before the read, so the thread sees what the others wrote during its pause.
+__attribute__((noinline)) inline void observe_volatile_read(const void* instruction, Access access) {
+  checker_at(instruction);
+  worker->poll();
+  observe(instruction, access);
+}
+
+template <class T> u64 apply(volatile void* address, Update update, u64 first, u64 second, bool& changed) {
+  volatile T* word = static_cast<volatile T*>(address);
+  T old = __atomic_load_n(word, __ATOMIC_SEQ_CST), value = old;
+  do {
+    if (update) value = update(old, first, second);
+  } while (value != old && !__atomic_compare_exchange_n(word, &old, value, true, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+  changed = value != old;
+  return old;
+}
+
+// The parts of UBSan's data that name a type.
+struct SourceLocation {
+  const char* file;
+  uint32_t line, column;
+};
+struct TypeName {
+  uint16_t kind, info;  // an integer's info is twice the log of its bits, plus 1 if it is signed
+  char text[1];
+};
+struct TypeMismatch {
+  SourceLocation where;
+  const TypeName* type;
+  uint8_t log_alignment;
+};
+struct OutOfBounds {
+  SourceLocation where;
+  const TypeName *array, *index;
+};
+
+}  // namespace ks_cpu
+
+using ks_cpu::checker_at;
+using ks_cpu::u64;
+using ks_cpu::worker;
+
+ks_cpu::Votes ks_cpu_barrier(bool vote) { return checker_at(KS_CALLER), worker->barrier(vote); }
+ks_cpu::Exchanged ks_cpu_exchange(unsigned mask, u64 value, unsigned source_lane) {
+  return checker_at(KS_CALLER), worker->exchange(mask, value, source_lane);
+}
+unsigned ks_cpu_lane() { return worker->thread ? worker->thread->id % 32 : 0; }
+// Threads run one at a time here, and CUDA promises no more than that.
+unsigned ks_cpu_active_lanes() { return 1u << ks_cpu_lane(); }
+void ks_cpu_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+void ks_cpu_sleep() { checker_at(KS_CALLER), worker->step_aside(); }
+void ks_cpu_trap() { checker_at(KS_CALLER), begin_report(ks_cpu::TRAP), ks_cpu::abandon_launch(); }
+
+long long ks_cpu_clock() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000ll + now.tv_nsec;
+}
+
+// With no `update` it is a load. One that changes nothing counts as a read, and may be part of a wait.
+u64 ks_cpu_atomic(volatile void* word, int size, ks_cpu::Update update, u64 first, u64 second) {
+  using namespace ks_cpu;
+  const Access read = {uintptr_t(word), size_t(size), false, true}, write = {read.address, read.bytes, true, true};
+  Checker* checker = checker_at(KS_CALLER);
+  if (checker) {
+    checker->check_alignment(read, size);
+    checker->check_bounds(update ? write : read);
+    checker->check(read);
+  }
+  bool changed;
+  const auto typed = size == 8 ? apply<u64> : size == 4 ? apply<uint32_t> : size == 2 ? apply<uint16_t> : apply<uint8_t>;
+  const u64 old = typed(word, update, first, second, changed);
+  checker_at(KS_CALLER);
+  if (!changed) worker->poll();
+  if (changed && checker) checker->check(write);
+  return old;
+}
+
+#define KS_ACCESS_HOOK(name, function, bytes, writes, atomic) \
+  KS_EXPORT void __tsan_##name##bytes(void* address) { ks_cpu::function(KS_CALLER, {uintptr_t(address), bytes, writes, atomic}); }
+#define KS_ACCESS_HOOKS(prefix, bytes)                                          \
+  KS_ACCESS_HOOK(prefix##read, observe, bytes, false, false)                    \
+  KS_ACCESS_HOOK(prefix##write, observe, bytes, true, false)                    \
+  KS_ACCESS_HOOK(prefix##volatile_read, observe_volatile_read, bytes, false, true) \
+  KS_ACCESS_HOOK(prefix##volatile_write, observe, bytes, true, true)
+#define KS_ALL_SIZES(prefix)                                                     \
+  KS_ACCESS_HOOKS(prefix, 1) KS_ACCESS_HOOKS(prefix, 2) KS_ACCESS_HOOKS(prefix, 4) \
+  KS_ACCESS_HOOKS(prefix, 8) KS_ACCESS_HOOKS(prefix, 16)
+KS_ALL_SIZES()
+#ifdef __clang__
+KS_ALL_SIZES(unaligned_)
+#endif
+
+KS_EXPORT void __tsan_read_range(void* at, size_t bytes) { ks_cpu::observe(KS_CALLER, {uintptr_t(at), bytes, false}); }
+KS_EXPORT void __tsan_write_range(void* at, size_t bytes) { ks_cpu::observe(KS_CALLER, {uintptr_t(at), bytes, true}); }
+
+KS_EXPORT void* __tsan_memmove(void* to, const void* from, size_t bytes) {
+  ks_cpu::observe(KS_CALLER, {uintptr_t(from), bytes, false});
+  ks_cpu::observe(KS_CALLER, {uintptr_t(to), bytes, true});
+  return memmove(to, from, bytes);
+}
+KS_EXPORT void* __tsan_memcpy(void*, const void*, size_t) __attribute__((alias("__tsan_memmove")));
+
+KS_EXPORT void* __tsan_memset(void* to, int value, size_t bytes) {
+  ks_cpu::observe(KS_CALLER, {uintptr_t(to), bytes, true});
+  return memset(to, value, bytes);
+}
+
+KS_EXPORT void __tsan_init() {}
+
+KS_EXPORT void __tsan_func_entry(void* return_address) {
+  if (ks_cpu::Checker* checker = checker_at(KS_CALLER)) checker->enter_call(return_address);
+}
+
+KS_EXPORT void __tsan_func_exit() {
+  if (ks_cpu::Checker* checker = checker_at(KS_CALLER)) checker->leave_call();
+}
+
+KS_EXPORT void __sanitizer_cov_trace_pc() {
+  if (ks_cpu::Checker* checker = checker_at(KS_CALLER)) checker->step(1);
+}
+
+KS_EXPORT void __ubsan_handle_type_mismatch_v1(const ks_cpu::TypeMismatch* data, uintptr_t address) {
+  checker_at(KS_CALLER)->check_alignment({address}, u64(1) << data->log_alignment);
+}
+
+KS_EXPORT void __ubsan_handle_out_of_bounds(const ks_cpu::OutOfBounds* data, uintptr_t index) {
+  checker_at(KS_CALLER);
+  ks_cpu::Report& report = begin_report(ks_cpu::ARRAY_INDEX);
+  const int unused_bits = 64 - ks_cpu::smaller(64, 1 << (data->index->info >> 1));
+  report.detail = data->index->info & 1 ? int64_t(index << unused_bits) >> unused_bits : index;
+  strncpy(report.type_name, data->array->text, sizeof report.type_name - 1);
+  ks_cpu::abandon_launch();
+}
+
+KS_EXPORT void __ubsan_handle_divrem_overflow() {
+  checker_at(KS_CALLER), begin_report(ks_cpu::DIVISION), ks_cpu::abandon_launch();
+}
