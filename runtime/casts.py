@@ -13,6 +13,9 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 _TO_NUMPY = {dtype: np.dtype(getattr(ml_dtypes, name, name)) for name, dtype in DTYPES.items()}
 _FROM_NUMPY = {numpy: dtype for dtype, numpy in _TO_NUMPY.items()}
+_finfo: Any = ml_dtypes.finfo
+
+LARGEST = {dtype: float(_finfo(numpy).max) for dtype, numpy in _TO_NUMPY.items() if dtype.is_float}
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
@@ -53,8 +56,7 @@ def _to_float(array: Array, dtype: DType) -> Array:
         return array.astype(target)
     single = _round_to_odd(array) if array.dtype.itemsize >= 4 else array.astype(np.float32)
     if dtype is FLOAT8_E4M3FN:
-        largest = float(ml_dtypes.finfo(target).max)
-        single = np.clip(single, -largest, largest)
+        single = np.clip(single, -LARGEST[dtype], LARGEST[dtype])
     return single.astype(target)
 
 

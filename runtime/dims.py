@@ -47,10 +47,10 @@ class Dims:
         """The shape of an output or of scratch. One that was passed must have it."""
         assert argument.shape is not None
         lengths = tuple(0 + self.value(axis) for axis in argument.shape)  # int() would fix a symbolic size
-        for axis, length in zip(argument.shape, lengths, strict=True):
+        for expr, length in zip(argument.shape, lengths, strict=True):
             if length < 0:
                 raise ArgumentError(
-                    f"'{argument.name}' would have an axis of {axis} = {length}{self._facts(axis)}"
+                    f"'{argument.name}' would have an axis of {expr} = {length}{self._facts(expr)}"
                 )
         if argument.name in self.shapes:
             for axis, found in enumerate(self._declared(argument)):

@@ -17,7 +17,7 @@ def settle(
 ) -> dict[str, DType]:
     """Each variable's dtype: from its keyword, else its first tensor, else its first choice that suits."""
     dtypes: dict[str, DType] = {}
-    reasons = {}
+    reasons: dict[str, str] = {}
     keywords = chosen_types(spec)
     for name, variable in spec.types.items():
         users = [tensor for tensor in tensors if spec.arguments[tensor].dtype == name]

@@ -74,7 +74,7 @@ def _call(function: str, *arguments: Any) -> list[Any]:
     status, *results = getattr(_api(), function)(*arguments)
     if status:
         raise CompileError(f"{function} failed with {status.name}")
-    return results
+    return list(results)
 
 
 def check_architecture(arch: str) -> None:

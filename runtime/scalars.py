@@ -4,23 +4,16 @@ from __future__ import annotations
 
 import math
 import pickle
-import reprlib
 import struct
 from collections.abc import Hashable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from kernspec.codegen.dtypes import BFLOAT16, FLOAT8_E4M3FN, FLOAT16, FLOAT32, FLOAT64, DType
+from kernspec.codegen.dtypes import FLOAT32, FLOAT64, DType
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.model import Argument, Data, Number
-from kernspec.runtime.casts import cast, numpy_dtype, spec_dtype
-
-_LARGEST = {
-    dtype: float(ml_dtypes.finfo(numpy_dtype(dtype)).max)
-    for dtype in (FLOAT8_E4M3FN, FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
-}
+from kernspec.runtime.casts import LARGEST, cast, spec_dtype
 
 
 def convert(argument: Argument, dtype: DType, value: Any) -> Data:
@@ -37,15 +30,14 @@ def number(name: str, dtype: DType, value: Any) -> Number:
         hint = "; pass its .item()" if hasattr(value, "item") else ""
         raise ArgumentError(f"'{name}' must be a number ({dtype}), but got {type_words(value)}{hint}")
     if dtype.is_float:
-        if _LARGEST[dtype] < abs(value) < math.inf and not _rounds_to_largest(value, dtype):
-            raise ArgumentError(f"'{name}' is {reprlib.repr(value)}, which does not fit in {dtype}")
+        if LARGEST[dtype] < abs(value) < math.inf and not _rounds_to_largest(value, dtype):
+            raise ArgumentError(f"'{name}' is {_shown(value)}, which does not fit in {dtype}")
         return float(value)
     if isinstance(value, float):
         raise ArgumentError(f"'{name}' must be an integer ({dtype}), but got the float {value}")
     low, high = dtype.limits
     if not low <= value <= high:
-        shown = value if value.bit_length() < 256 else f"an integer of {value.bit_length()} bits"
-        raise ArgumentError(f"'{name}' is {shown}, which does not fit in {dtype} ({low} to {high})")
+        raise ArgumentError(f"'{name}' is {_shown(value)}, which does not fit in {dtype} ({low} to {high})")
     return bool(value) if dtype.kind == "bool" else int(value)
 
 
@@ -63,15 +55,15 @@ def pack(value: Number, dtype: DType) -> bytes:
     """The bytes of a kernel parameter. An integer wraps."""
     if isinstance(value, int) and dtype.kind in ("int", "uint"):
         return (value % 2 ** (8 * dtype.size)).to_bytes(dtype.size, "little")
-    if dtype is FLOAT32 and abs(value) <= _LARGEST[FLOAT32]:
+    if dtype is FLOAT32 and abs(value) <= LARGEST[FLOAT32]:
         return struct.pack("f", value)
-    return cast(np.array(value, object), dtype).tobytes()
+    return bytes(cast(np.array(value, object), dtype).tobytes())
 
 
 def key(value: Any) -> Hashable:
-    """Equal only for values that `convert` treats alike: 1, 1.0 and True differ, and so do 0.0 and -0.0."""
+    """Equal only for values that `convert` treats alike: 1 and 1.0 differ, and so do 0.0 and -0.0."""
     if isinstance(value, int | float):
-        return type(value), value or str(value)
+        return isinstance(value, float), value or str(value)
     if isinstance(value, list | tuple):
         return pickle.dumps(value)
     if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
@@ -93,9 +85,14 @@ def type_words(value: Any) -> str:
     return "None" if value is None else f"a value of type {name}"
 
 
+def _shown(value: float) -> str:
+    is_long = isinstance(value, int) and value.bit_length() > 256
+    return f"an integer of {int(value).bit_length()} bits" if is_long else str(value)
+
+
 def _rounds_to_largest(value: float, dtype: DType) -> bool:
     """The largest float32 is often written with fewer digits, as 3.4028235e38, which is a little more."""
-    return dtype is not FLOAT64 and abs(value) < _LARGEST[dtype] * (1 + 2**-25)
+    return dtype is not FLOAT64 and abs(value) < LARGEST[dtype] * (1 + 2**-25)
 
 
 def _nested(name: str, dtype: DType, value: Any, rank: int) -> Data:

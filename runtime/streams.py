@@ -17,11 +17,10 @@ _lock = threading.Lock()
 
 def handle(stream: Any) -> int:
     """The handle of an integer, or of a stream of PyTorch, CuPy or cuda-python."""
-    if type(stream) is not int:
-        stream = _unwrapped(stream)
-    if not 0 <= stream < 2**64:
-        raise ArgumentError(f"'stream' must be the handle of a CUDA stream, but got {stream}")
-    return stream
+    value = stream if type(stream) is int else _unwrapped(stream)
+    if not 0 <= value < 2**64:
+        raise ArgumentError(f"'stream' must be the handle of a CUDA stream, but got {value}")
+    return value
 
 
 def order(gpu: driver.Gpu, first: int, then: int) -> None:

@@ -127,7 +127,7 @@ def _fake_outputs(spec: Spec, flat: Mapping[str, Any]) -> dict[str, Any]:
     for name, tensor in tensors.items():
         if tensor.dtype not in FROM_TORCH:
             raise ArgumentError(f"'{name}' {unknown_dtype(tensor.dtype)}")
-    values = dict.fromkeys([*spec.arguments, *spec.dims, *spec.defines]) | {**flat}
+    values: dict[str, Any] = dict.fromkeys([*spec.arguments, *spec.dims, *spec.defines]) | {**flat}
     values |= dict.fromkeys(tensors, Gap.PRESENT)
     dtypes = {name: FROM_TORCH[tensor.dtype] for name, tensor in tensors.items()}
     values |= dtype_variables.settle(spec, dtypes, flat, values)

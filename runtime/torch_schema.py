@@ -32,7 +32,7 @@ class Field(NamedTuple):
 
 def fields(spec: Spec, passed_outputs: Sequence[str]) -> tuple[Field, ...]:
     """Scratch is left out: its contents mean nothing, so the call can always take its own."""
-    found = []
+    found: list[Field] = []
     for name, argument in spec.arguments.items():
         if argument.role is not Role.INPUT and name not in passed_outputs:
             continue

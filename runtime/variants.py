@@ -81,5 +81,5 @@ def _refuse_unread_strides(spec: Spec, variant: Variant, program: Program) -> No
         bare -= {param.tensor for param in launch.params if isinstance(param, Stride)}
         if strided := sorted(name for name in bare if not variant.layout_of(name).is_contiguous):
             raise ArgumentError(
-                f"'{strided[0]}' is strided, and a hand-written kernel would misread it; pass a contiguous copy"
+                f"'{strided[0]}' is strided, which a hand-written kernel cannot take; pass a contiguous copy"
             )

@@ -10,6 +10,8 @@ import cupy
 
 from kernspec.codegen.dtypes import DType
 from kernspec.codegen.variant import ALIGNMENT
+from kernspec.runtime import driver
+from kernspec.runtime.arrays.device_array import DEVICE_ARRAYS
 from kernspec.runtime.arrays.view import Allocator, Library, Shape, View, unknown_dtype
 from kernspec.runtime.casts import numpy_dtype, spec_dtype
 
@@ -43,6 +45,15 @@ class CuPy(Library):
             return array, array.data.ptr
 
         return allocate
+
+    def workspace(self, size: int, device: int) -> Allocator:
+        """The pool knows nothing of graphs, and would lend out memory that a replay still writes."""
+        gpu, pooled, owned_by_graph = (
+            driver.gpu(device),
+            super().workspace(size, device),
+            DEVICE_ARRAYS.workspace(size, device),
+        )
+        return lambda stream: (owned_by_graph if stream and gpu.is_capturing(stream) else pooled)(stream)
 
     def current_stream(self, device: int) -> Callable[[], int]:
         current = cupy.cuda.get_current_stream

@@ -49,6 +49,7 @@ class Producer(Library):
 
 class Jax(Producer):
     name = "JAX"
+    rank = 2
     mutable = False
 
     def view(self, array: Any, stream: Callable[[int], int]) -> View:
