@@ -49,7 +49,8 @@ def test_the_inference_dims_are_there_and_a_misspelt_name_is_not():
 
 
 def test_an_operation_is_loaded_only_when_it_is_used():
-    script = "from kernspec import ops; from kernspec.generated import ops as o; ops.embedding_lookup; print(*vars(o))"
+    script = "from kernspec import ops; from kernspec.generated import ops as o\n"
+    script += "ops.embedding_lookup; print(*vars(o))"
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True
     )

@@ -106,7 +106,7 @@ def _lines(image: bytes) -> list[str]:
 def _dtype_facts(dtype: DType) -> tuple[int, str, str]:
     """Its mantissa's bits, and its lowest and its highest value in C++."""
     if dtype.is_float:
-        facts = ml_dtypes.finfo(dtype.name)
+        facts = ml_dtypes.finfo(dtype.name)  # type: ignore[no-untyped-call, unused-ignore]
         return facts.nmant, repr(float(facts.min)), repr(float(facts.max))
     lowest, highest = dtype.limits
     return 0, f"-Integer({-lowest}u)", f"{highest}u"

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from kernspec.codegen import describe
 from kernspec.codegen.model import Argument, Parameter, Spec
 
-# Words that are no trouble in Python or in header-free CUDA, and that C or its standard headers take.
-_TAKEN = frozenset(
-    {"restrict", "typeof", "linux", "unix", "errno", "stdin", "stdout", "stderr", "complex", "imaginary"}
-    | {"I", "EOF", "NULL", "NAN", "INFINITY", "BUFSIZ", "BIG_ENDIAN", "LITTLE_ENDIAN", "BYTE_ORDER", "EDOM"}
+# Names that a spec may use, and that are macros once C's standard headers are in.
+_MACROS = frozenset(
+    {"I", "complex", "imaginary", "BUFSIZ", "BIG_ENDIAN", "LITTLE_ENDIAN", "BYTE_ORDER", "M_E", "M_PI"}
 )
 
 
@@ -29,7 +28,7 @@ class Struct:
 
 
 def c_name(name: str) -> str:
-    return f"{name}_" if name in _TAKEN else name
+    return f"{name}_" if name in _MACROS else name
 
 
 def is_by_pointer(argument: Argument) -> bool:

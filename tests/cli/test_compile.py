@@ -46,10 +46,11 @@ def test_the_flags_fill_the_cache_for_just_the_calls_that_they_describe(kernspec
 
 
 def test_static_records_defaults_and_aliases_are_compiled_as_a_call_has_them(kernspec_cli):
-    flags = "--set T=int32 --set Out=float32 --set window.errno=3 --set window.table=[5,6] --given extra --without unix"
+    flags = "--set T=int32 --set Out=float32 --set window.I=3 --set window.table=[5,6]"
+    flags += " --given extra --without BUFSIZ"
     assert "2 cubins" in kernspec_cli(f"compile {AWKWARD} {flags} --arch sm_87").err
     op, x = kernspec.load(AWKWARD), np.zeros((2, 3), np.int32)
-    window = op.records["Window"](errno=np.int32(3), table=np.array([5, 6], np.uint64))
+    window = op.records["Window"](I=np.int32(3), table=np.array([5, 6], np.uint64))
     extra = SimpleNamespace(gain=1, bias=np.zeros(1, np.int32))
     assert is_warm(op, x, window, extra)
     assert is_warm(op, x, window, extra, y=x)

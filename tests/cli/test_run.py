@@ -54,7 +54,7 @@ def test_an_input_written_in_place_is_saved_and_its_file_is_left_alone(kernspec_
 
 
 def test_records_static_arrays_and_dtype_keywords_are_passed_by_name(kernspec_cli):
-    line = f"run {ROOT}/tests/codegen/export/specs/awkward.yaml x=[[4,0,0]] window.errno=3 window.table=[8]"
+    line = f"run {ROOT}/tests/codegen/export/specs/awkward.yaml x=[[4,0,0]] window.I=3 window.table=[8]"
     assert "cannot hold y and total" in kernspec_cli(f"{line} --out out.npy", status=2).err
     assert "extra.bias=" in kernspec_cli(f"{line} extra.gain=1 --out out.npz", status=2).err
     kernspec_cli(f"{line} Out=int64 call=1 --out out.npz")

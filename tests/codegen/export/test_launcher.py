@@ -29,7 +29,7 @@ from tests.codegen.export.harness import BAD_ARGUMENT, DEVICE_ERROR, NOT_EXPORTE
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
 SPECS = Path(__file__).with_name("specs")
-WINDOW = {"window.errno": [3], "window.table": [[9, 2**64 - 1]]}
+WINDOW = {"window.I": [3], "window.table": [[9, 2**64 - 1]]}
 
 
 @functools.cache
@@ -104,7 +104,7 @@ def lookup(**changes):
 
 def awkward(**changes):
     x = np.arange(30, dtype=np.float16).reshape(2, 3, 5)
-    window = SimpleNamespace(errno=3, step=2, table=[9, 2**64 - 1])
+    window = SimpleNamespace(I=3, step=2, table=[9, 2**64 - 1])
     return {
         "x": x,
         "window": window,
@@ -137,7 +137,7 @@ def test_each_built_in_passes_conformance_cases_through_its_c_function(export, n
         {},
         {
             "extra": SimpleNamespace(gain=0.1, bias=np.array([1, 2], np.float16)),
-            "unix": 2**64 - 1,
+            "BUFSIZ": 2**64 - 1,
             "call": 0.1,
         },
         {"total": np.zeros((2, 3, 4), np.int64), "kept": np.zeros(50, np.float16)},
@@ -207,7 +207,7 @@ BAD_CALLS = [
     (awkward, {"kept": np.zeros(5, np.float16)}, "kept has an axis of length 5 where rows is 6"),
     (awkward, {"call": 0.09}, "requires call >= 0.1"),
     (awkward, {"call": 1e39}, "call is 1e[+]39, which does not fit float32"),
-    (awkward, {"window": SimpleNamespace(errno=3, step=2, table=[1, 0])}, r'no "zero" entries %s \\$'),
+    (awkward, {"window": SimpleNamespace(I=3, step=2, table=[1, 0])}, r'no "zero" entries %s \\$'),
     (host_values, {"a": 54321}, "2048"),
 ]
 NAMES = {lookup: "embedding_lookup", awkward: "awkward", host_values: "host_values"}
@@ -246,12 +246,12 @@ def test_slices_that_interleave_share_no_memory(export):
             lookup,
             {"embedding_table": np.zeros((5, 48), np.float16), "output": np.zeros((1, 3, 48), np.float16)},
         ),
-        (awkward, {"window": SimpleNamespace(errno=4, step=2, table=[9, 2**64 - 1])}),
-        (awkward, {"window": SimpleNamespace(errno=3, step=2, table=[9, 2**64 - 2])}),
+        (awkward, {"window": SimpleNamespace(I=4, step=2, table=[9, 2**64 - 1])}),
+        (awkward, {"window": SimpleNamespace(I=3, step=2, table=[9, 2**64 - 2])}),
     ],
 )
 def test_other_static_values_are_not_exported_and_the_message_lists_what_is(export, call, changes):
-    with pytest.raises(RefusedError, match=r"there are: .*(hidden=16|window.errno=3)") as refusal:
+    with pytest.raises(RefusedError, match=r"there are: .*(hidden=16|window.I=3)") as refusal:
         export.operations[NAMES[call]](**call(**changes))
     assert refusal.value.code == NOT_EXPORTED
 
@@ -417,7 +417,7 @@ def test_the_header_is_c99_whatever_the_docs_and_names(export):
         *harness.WARNINGS,
         "-fsyntax-only",
         "-include",
-        "errno.h",
+        "complex.h",
         "-xc",
         "kernspec.h",
     ]

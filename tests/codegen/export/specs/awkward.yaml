@@ -7,7 +7,7 @@ types:
   Out: [float32, int64]
 records:
   Window:
-    fields: {errno: int32, step: int16 = 2, table: "uint64[entries]"}
+    fields: {I: int32, table: "uint64[entries]", step: int16 = 2}
   Extra:
     fields: {gain: float16, bias: "T[text]"}
 static: [window]
@@ -16,7 +16,7 @@ inputs:
   window: Window
   extra: Extra = None
   call: float32 = 0.5
-  unix: uint64 = None
+  BUFSIZ: uint64 = None
 outputs:
   y: {type: "T[*rows, 2 * text + 1]", may_alias: x}
   total: Out[*rows, span]
@@ -25,17 +25,18 @@ define:
 scratch:
   kept: T[rows]
 requires:
-  - {that: all(window.table[k] > 0 for k in range(entries)), message: 'no "zero" entries %s \'}
+  - that: all(window.table[k] > 0 for k in range(entries))
+    message: 'no "zero" entries %s \'
   - call >= 0.1
 reference: |
   first = x[:, :1].astype(np.float32)
   y = x.copy()
-  total = np.zeros((rows, span), np.float32) + first * np.float32(call) + np.float32(window.errno * window.step)
+  total = np.zeros((rows, span), np.float32) + first * np.float32(call) + np.float32(window.I * window.step)
   total[:, :entries] += np.asarray(window.table, np.uint64) % 7
   if extra is not None:
       total[:, :text] += extra.bias.astype(np.float32) * np.float32(np.float16(extra.gain))
-  if unix is not None:
-      total += np.float32(unix >> 60)
+  if BUFSIZ is not None:
+      total += np.float32(BUFSIZ >> 60)
 kernel:
   - template: map
     over: {r: rows}
@@ -44,9 +45,9 @@ kernel:
   - template: map
     over: {r: rows, c: span}
     body: |
-      plain = kept[r] * call + window.errno * window.step + window.table[c] % 7
+      plain = kept[r] * call + window.I * window.step + window.table[c] % 7
       biased = plain + (extra.bias[c] * extra.gain if given(extra.gain) else 0)
-      total[r, c] = biased + (unix >> 60 if given(unix) else 0)
+      total[r, c] = biased + (BUFSIZ >> 60 if given(BUFSIZ) else 0)
   - template: map
     when: not aliased(y, x)
     over: {r: rows, c: 2 * text + 1}
