@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 FORMAT = 1
 FAMILIES = ("map", "reduce", "scan")
+FAMILY_KNOBS = {"threads": (64, 128, 256, 512, 1024), "unroll": (1, 2, 4, 8, 16)}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ FORMULA_STAGE: Form = {
     "body": Key("text", "The formula, in Python syntax.", required=True),
     "when": _WHEN,
     "schedule": Key("schedule", "Values for the family's knobs."),
+}
+SCHEDULE: Form = {
+    "threads": Key("threads", "The threads in a block."),
+    "unroll": Key("unroll", "The accesses that a thread has in flight."),
 }
 TEMPLATE_STAGE: Form = {
     "template": Key("template", "A jinja file of CUDA, beside the spec.", required=True),

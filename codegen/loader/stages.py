@@ -40,8 +40,17 @@ def _formula(reader: Reader, node: Table, signature: Signature) -> FormulaStage 
     over = reader.mapping(parts.get("over"), values.expression, index)
     body = reader.read(parts.get("body"), _body)
     when = reader.read(parts.get("when"), values.expression)
-    schedule = reader.mapping(parts.get("schedule"), values.integer)
+    schedule = reader.read(parts.get("schedule"), lambda each: _schedule(reader, each)) or {}
     return FormulaStage(family, over, body, when, schedule, node.where) if family and body else None
+
+
+def _schedule(reader: Reader, node: Node) -> dict[str, int]:
+    settings = {}
+    for knob, value in reader.form(node, forms.SCHEDULE, "a schedule").items():
+        settings[knob] = values.integer(value)
+        if settings[knob] not in forms.FAMILY_KNOBS[knob]:
+            raise values.unexpected(value, f"one of {', '.join(map(str, forms.FAMILY_KNOBS[knob]))}")
+    return settings
 
 
 def _body(node: Node) -> Body:

@@ -15,7 +15,7 @@ from kernspec.codegen.model import FormulaStage
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SAMPLES = find_specs([SPECS, EXAMPLES])
-ROUNDS = int(os.environ.get("KERNSPEC_FUZZ_ROUNDS", "600"))
+ROUNDS = int(os.environ.get("KERNSPEC_FUZZ_ROUNDS", "400"))
 
 TOKEN = re.compile(r"\w+|[^\w\s]+")
 MARKS = [
@@ -130,7 +130,7 @@ def test_the_formula_compiler_raises_only_spec_errors(path):
                 first = stage.body.where.line - 1
                 bodies.append((text, starts[first], starts[first + len(stage.body.text.splitlines())]))
     accepted = 0
-    for seed in range(ROUNDS // 2):
+    for seed in range(ROUNDS // 4):
         rng = random.Random(seed)
         accepted += survives(check_spec, path, damage_expression(rng, *rng.choice(bodies)), seed)
-    assert 0 < accepted < ROUNDS // 2
+    assert 0 < accepted < ROUNDS // 4

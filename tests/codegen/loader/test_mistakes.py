@@ -32,6 +32,8 @@ MISTAKES = [
     ("kernel:\n  template: §redcue\n  over: {r: rows}\n  body: a = 1", "did you mean 'reduce'?"),
     ("kernel:\n  template: §gone.cu.j2\n  grid: 1\n  block: 1", "nor a file beside the spec"),
     ("kernel:\n  template: §MAP.\n  over: {r: rows}\n  body: a = 1", "did you mean 'map'?"),
+    (f"{STAGE}over: {{r: rows}}\n  schedule: {{§thread: 64}}", "did you mean 'threads'?"),
+    (f"{STAGE}over: {{r: rows}}\n  schedule: {{threads: §100}}", "one of 64, 128"),
     ("kernel: §[]", "no stage"),
     ("inputs: §[x]", "expected a mapping"),
     (f'{INPUTS}a: {{type: "T[rows]", §fill: 0}}', "unknown key 'fill'"),
