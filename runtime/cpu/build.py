@@ -129,7 +129,10 @@ def _errors(program: Program, diagnostics: str) -> str:
         origin = program.origins.get(number)
         where = f"{origin.file}:{origin.line}" if origin else f"line {number} of the generated CUDA"
         errors.append(f"{where}: {message}\n    {lines[number - 1].strip()}")
-    return "\n".join(list(dict.fromkeys(errors))[:_MOST_ERRORS]) or diagnostics.strip()
+    text = "\n".join(list(dict.fromkeys(errors))[:_MOST_ERRORS]) or diagnostics.strip()
+    if re.search(r"\basm\b|Assembler|<inline asm>", diagnostics):
+        text += "\nPut inline PTX under `#ifdef __CUDA_ARCH__`, with plain C++ for the CPU after `#else`."
+    return text
 
 
 def _error_lines(diagnostics: str) -> list[tuple[str, list[int]]]:
@@ -139,8 +142,8 @@ def _error_lines(diagnostics: str) -> list[tuple[str, list[int]]]:
     for line in diagnostics.splitlines():
         found = _DIAGNOSTIC.match(line)
         numbers = [int(found[1]) - source.LINE_OFFSET] if found else []
-        if message := re.match(r"\S+ (?:fatal )?(error: .*)", line):
-            errors.append((message[1], numbers + callers))
+        if message := re.match(r"\S+ (?:fatal )?[Ee](rror: .*)", line):
+            errors.append((f"e{message[1]}", numbers + callers))
             callers = []
         elif "required from" in line:  # g++ names the callers before the error, and clang after it
             callers += numbers

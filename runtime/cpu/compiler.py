@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -93,8 +94,9 @@ def find_compiler() -> Compiler:
 @functools.cache
 def _find(chosen: str, path: str) -> Compiler:
     if chosen.strip():
-        if found := _probe(shlex.split(chosen), path):
-            return found
+        with contextlib.suppress(ValueError):  # an unclosed quote
+            if found := _probe(shlex.split(chosen), path):
+                return found
         raise CompileError(f"CXX is '{chosen}', which is not a working C++ compiler; unset it, or {REMEDY}")
     for command in ["g++"], ["clang++"], ["c++"], _zig():
         if command and (found := _probe(command, path)):

@@ -125,7 +125,9 @@ class Module:
         elif math.prod(block) > _MAX_THREADS:
             problem = f"its block has {math.prod(block)} threads, and the limit is {_MAX_THREADS}"
         elif not 0 <= shared_bytes <= source.MAX_SHARED_BYTES:
-            problem = f"it asks for {shared_bytes} bytes of shared memory, and the limit is {source.MAX_SHARED_BYTES}"
+            problem = (
+                f"it asks for {shared_bytes} bytes of shared memory; the limit is {source.MAX_SHARED_BYTES}"
+            )
         elif sm_count < 1:
             problem = f"sm_count is {sm_count}"
         elif launch.cooperative and math.prod(grid) > resident_blocks(sm_count):

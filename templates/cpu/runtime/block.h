@@ -54,8 +54,9 @@ struct Block {
   Thread* warp_of(const Thread& thread) { return threads + (thread.id & ~31u); }
 };
 
-// Ends the launch. `describe` has filled in the rest of the report by then, if this fault is the first.
-Report& begin_report(Fault fault);
-[[noreturn]] void abandon_launch();
+// A fault begins the report, adds what it knows, and abandons the launch.
+// Never inlined: a fiber can move to another OS thread between launches, and must look up its worker anew.
+__attribute__((noinline, cold)) Report& begin_report(Fault fault);
+[[noreturn]] __attribute__((noinline, cold)) void abandon_launch();
 
 }  // namespace ks_cpu

@@ -9,6 +9,7 @@ struct Access {
   uintptr_t address;
   size_t bytes;
   bool writes, atomic;
+  bool blind;  // the read of an atomic whose result does not depend on what it finds
 };
 
 class Checker {
@@ -31,7 +32,7 @@ class Checker {
   Vector<Site> calls;  // each chain of calls: the chain before it, and the return address
   Table call_numbers;
   uintptr_t place;
-  uint64_t steps_left;
+  uint64_t steps, last_step, steps_at_last_look;
 
   // A read waits here, because it counts as atomic if it only gives a first guess to atomicCAS.
   Touch held_read;
@@ -48,7 +49,7 @@ class Checker {
     return cells;
   }
 
-  [[noreturn]] void fail(Fault fault, const Touch& touch, const Event* other = nullptr, bool other_writes = false) {
+  [[noreturn]] __attribute__((noinline)) void fail(Fault fault, const Touch& touch, const Event* other = nullptr, bool other_writes = false) {
     thread->site = touch.site;
     Report& report = begin_report(fault);
     report.address = touch.access.address, report.bytes = touch.access.bytes;
@@ -83,11 +84,11 @@ class Checker {
       second = read;
   }
 
-  void record_read(const Touch& touch) {
+  __attribute__((noinline)) void record_read(const Touch& touch) {
     size_t count;
     Cell* cells = cells_of(touch, count);
     // One written byte will do: a struct is copied with its padding.
-    bool initialised = touch.watched->area->space != SHARED;
+    bool initialised = touch.watched->area->space != SHARED || touch.access.blind;
     for (Cell* cell = cells; cell < cells + count; ++cell) {
       initialised |= cell->write.time && cell->write.block == block->id;
       if (touch.access.atomic) ordering.acquire(*thread, cell->released);
@@ -97,7 +98,7 @@ class Checker {
     if (!initialised) fail(UNINITIALISED, touch);
   }
 
-  void record_write(const Touch& touch) {
+  __attribute__((noinline)) void record_write(const Touch& touch) {
     size_t count;
     Cell* cells = cells_of(touch, count);
     const Access& access = touch.access;
@@ -143,8 +144,9 @@ class Checker {
       if (access.writes && !each.area->writable) fail(READ_ONLY, touch);
       return &each;
     }
-    if (access.writes || access.address - job->image >= job->image_bytes) fail(OUT_OF_BOUNDS, touch);
-    return nullptr;
+    if (!access.writes && access.address - job->image < job->image_bytes) return nullptr;
+    settle_read();  // a bad index may have come from it
+    fail(OUT_OF_BOUNDS, touch);
   }
 
  public:
@@ -196,11 +198,15 @@ class Checker {
   }
 
   // A thread has ended, or an element has its first value. An endless loop soon runs out of both.
-  void progress() { steps_left = job->patience; }
+  void progress() { last_step = steps + job->patience; }
 
   void step(uint64_t cost) {
-    if (steps_left < cost) begin_report(HANG), abandon_launch();
-    steps_left -= cost;
+    if ((steps += cost) > last_step) begin_report(HANG), abandon_launch();
+  }
+
+  bool has_stood_still() {
+    const uint64_t before = steps_at_last_look;
+    return (steps_at_last_look = steps) == before && before;
   }
 
   // Whether the access is to the thread's own stack or its built-in variables.
@@ -235,7 +241,7 @@ class Checker {
   }
 
   // Before the thread synchronises, or another one runs.
-  void settle() { settle_read(), settle_store(); }
+  __attribute__((noinline)) void settle() { settle_read(), settle_store(); }
 };
 
 }  // namespace ks_cpu

@@ -84,9 +84,12 @@ long long ks_cpu_clock() {
 // With no `update` it is a load. One that changes nothing counts as a read, and may be part of a wait.
 u64 ks_cpu_atomic(volatile void* word, int size, ks_cpu::Update update, u64 first, u64 second) {
   using namespace ks_cpu;
-  const Access read = {uintptr_t(word), size_t(size), false, true}, write = {read.address, read.bytes, true, true};
+  Access read = {uintptr_t(word), size_t(size), false, true};
+  const Access write = {read.address, read.bytes, true, true};
   Checker* checker = checker_at(KS_CALLER);
   if (checker) {
+    read.blind = update && update(0, first, second) == first && update(~u64(0), first, second) == first;
+    checker->pass(KS_CALLER);
     checker->check_alignment(read, size);
     checker->check_bounds(update ? write : read);
     checker->check(read);
@@ -95,8 +98,8 @@ u64 ks_cpu_atomic(volatile void* word, int size, ks_cpu::Update update, u64 firs
   const auto typed = size == 8 ? apply<u64> : size == 4 ? apply<uint32_t> : size == 2 ? apply<uint16_t> : apply<uint8_t>;
   const u64 old = typed(word, update, first, second, changed);
   checker_at(KS_CALLER);
+  if (checker && (changed || read.blind)) checker->check(write);
   if (!changed) worker->poll();
-  if (changed && checker) checker->check(write);
   return old;
 }
 
@@ -149,7 +152,7 @@ KS_EXPORT void __ubsan_handle_type_mismatch_v1(const ks_cpu::TypeMismatch* data,
 }
 
 KS_EXPORT void __ubsan_handle_out_of_bounds(const ks_cpu::OutOfBounds* data, uintptr_t index) {
-  checker_at(KS_CALLER);
+  checker_at(KS_CALLER)->settle();
   ks_cpu::Report& report = begin_report(ks_cpu::ARRAY_INDEX);
   const int unused_bits = 64 - ks_cpu::smaller(64, 1 << (data->index->info >> 1));
   report.detail = data->index->info & 1 ? int64_t(index << unused_bits) >> unused_bits : index;
@@ -158,5 +161,5 @@ KS_EXPORT void __ubsan_handle_out_of_bounds(const ks_cpu::OutOfBounds* data, uin
 }
 
 KS_EXPORT void __ubsan_handle_divrem_overflow() {
-  checker_at(KS_CALLER), begin_report(ks_cpu::DIVISION), ks_cpu::abandon_launch();
+  checker_at(KS_CALLER)->settle(), begin_report(ks_cpu::DIVISION), ks_cpu::abandon_launch();
 }

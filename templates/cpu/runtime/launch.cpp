@@ -69,6 +69,7 @@ KS_EXPORT void ks_cpu_launch(ks_cpu::Job* job) {
   using namespace ks_cpu;
   Launch launch = {{job, uint64_t(job->grid.x) * job->grid.y * job->grid.z, 0, 0, call_helpers}, ks_cpu_clock()};
   SignalGuard guard;
+  Watchdog watchdog(job->checked);
   work(launch, true);
   for (unsigned i = 0; i < launch.helper_count; ++i) pthread_join(launch.helpers[i], nullptr);
 }

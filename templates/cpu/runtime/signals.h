@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "worker.h"
+#include "watchdog.h"
 
 namespace ks_cpu {
 
@@ -14,6 +14,7 @@ class SignalGuard {
   static inline unsigned launches;
 
   static void handle(int number, siginfo_t* info, void* context) {
+    if (info->si_code == SI_TIMER) return Watchdog::tick(*static_cast<ucontext_t*>(context));
     if (!worker) return pass_on(number, info, context);
     const Fiber* fiber = worker->thread ? worker->thread->fiber : nullptr;
     const uintptr_t address = uintptr_t(info->si_addr);
@@ -44,7 +45,7 @@ class SignalGuard {
     GlobalLock lock;
     if (launches++) return;
     struct sigaction action = {};
-    action.sa_sigaction = handle, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+    action.sa_sigaction = handle, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART;
     for (int i = 0; i < COUNT; ++i) sigaction(SIGNALS[i], &action, &previous[i]);
   }
 

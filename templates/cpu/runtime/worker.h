@@ -293,7 +293,7 @@ struct Worker {
   }
 };
 
-inline Report& begin_report(Fault fault) {
+Report& begin_report(Fault fault) {
   Worker& self = *worker;
   const bool first = !__atomic_exchange_n(&self.grid->failed, 1, __ATOMIC_RELAXED);
   Report& report = first ? self.grid->job->report : self.discarded;
@@ -306,9 +306,9 @@ inline Report& begin_report(Fault fault) {
   return report;
 }
 
-inline void abandon_launch() { siglongjmp(worker->exit, 1); }
+void abandon_launch() { siglongjmp(worker->exit, 1); }
 
-inline void out_of_memory() {
+__attribute__((noinline)) void out_of_memory() {
   if (!worker) abort();
   begin_report(OUT_OF_MEMORY), abandon_launch();
 }
