@@ -24,3 +24,8 @@ def _environment() -> jinja2.Environment:
 
 def render(template: str, /, **context: Any) -> str:
     return _environment().get_template(template).render(context)
+
+
+def macros(template: str) -> Any:
+    """The macros of a template, as functions."""
+    return _environment().get_template(template).module

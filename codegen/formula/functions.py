@@ -1,0 +1,67 @@
+"""The functions of values that a formula can call. A new one needs a row here and its text in math.cuh."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from kernspec.codegen.dtypes import INT64
+from kernspec.codegen.formula import integers, logic, operators
+from kernspec.codegen.formula.casts import as_float, promote
+from kernspec.codegen.formula.graph import FALSE, ZERO, Node
+
+
+@dataclass(frozen=True)
+class Function:
+    apply: Callable[..., Node]
+    operands: int = 1
+    takes_more: bool = False
+
+
+def _of_float(name: str) -> Function:
+    return Function(lambda value: operators.call(name, *as_float(value)))
+
+
+def _rounding(name: str) -> Function:
+    return Function(lambda value: operators.call(name, *promote(value)) if value.dtype.is_float else value)
+
+
+def _folding(pair: operators.Binary) -> Function:
+    return Function(lambda *values: functools.reduce(pair, values), 2, takes_more=True)
+
+
+def _abs(value: Node) -> Node:
+    (value,) = promote(value)
+    if value.dtype.is_float:
+        return operators.call("fabs", value)
+    return integers.larger(value, operators.negative(value)) if value.dtype is INT64 else value
+
+
+def _isnan(value: Node) -> Node:
+    return logic.negate(operators.equal(value, value)) if value.dtype.is_float else FALSE
+
+
+def _ceil_div(a: Node, b: Node) -> Node:
+    a, b = promote(a, b)
+    if a.dtype is INT64 and b.is_constant and b.data > 0 and a.high < 2**62:
+        return integers.ceil_div(a, b)
+    is_inexact = logic.negate(operators.equal(operators.modulo(a, b), ZERO))
+    return operators.add(operators.floor_div(a, b), is_inexact)
+
+
+minimum = operators.by_dtype(integers.smaller, "min", "fmin")
+maximum = operators.by_dtype(integers.larger, "max", "fmax")
+
+FUNCTIONS: Mapping[str, Function] = {
+    **{name: _of_float(name) for name in ("exp", "exp2", "log", "log2", "sqrt", "rsqrt")},
+    **{name: _of_float(name) for name in ("sin", "cos", "tanh", "erf", "sigmoid", "silu")},
+    "abs": Function(_abs),
+    "ceil": _rounding("ceil"),
+    "ceil_div": Function(_ceil_div, 2),
+    "floor": _rounding("floor"),
+    "isnan": Function(_isnan),
+    "max": _folding(maximum),
+    "min": _folding(minimum),
+    "round": _rounding("rint"),
+}

@@ -1,0 +1,150 @@
+"""Tensors as a formula sees them, and what it does to them: reads, stores, and loops around stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from kernspec.codegen.dtypes import FLOAT64, INT32, INT64, UINT64, DType
+from kernspec.codegen.errors import Location
+from kernspec.codegen.formula import integers, logic
+from kernspec.codegen.formula.casts import convert, promote
+from kernspec.codegen.formula.graph import FALSE, TRUE, ZERO, Index, Node, Op, constant, make
+from kernspec.codegen.model import Number
+from kernspec.codegen.variant import Layout
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    dtype: DType
+    shape: tuple[Node, ...]
+    layout: Layout = Layout.DENSE
+    is_written: bool = False
+    entries: tuple[Number, ...] | None = field(default=None, repr=False)  # of a static array, row-major
+
+    @classmethod
+    def static(cls, name: str, dtype: DType, shape: tuple[Node, ...], entries: Sequence[Number]) -> Tensor:
+        if dtype is INT64 and all(-(2**31) <= entry < 2**31 for entry in entries):
+            dtype = INT32
+        return cls(name, dtype, shape, entries=tuple(entries))
+
+    def holds(self, indices: Sequence[Node]) -> Node:
+        """Whether an element lies inside, axis by axis."""
+        checks = []
+        for index, extent in zip(indices, self.shape, strict=True):
+            is_empty = extent.high <= 0
+            checks += [
+                logic.negate(integers.less(index, ZERO)),
+                FALSE if is_empty else integers.less(index, extent),
+            ]
+        return logic.all_of(*checks)
+
+
+def read(tensor: Tensor, indices: Sequence[Node], inside: Node | None = None, wanted: Node = TRUE) -> Node:
+    """The element, or 0 when it is not `inside`. When it is not `wanted`, any value will do."""
+    inside = inside or tensor.holds(indices)
+    if FALSE in (inside, wanted):
+        return constant(0, tensor.dtype)
+    bounds = None
+    if tensor.entries is not None:
+        if inside == TRUE and all(index.is_constant for index in indices):
+            position = 0
+            for index, extent in zip(indices, tensor.shape, strict=True):
+                position = position * extent.data + index.data
+            return number(tensor.entries[position], tensor.dtype)
+        if not tensor.dtype.is_float:
+            possible = [*map(int, tensor.entries), *([] if inside == TRUE else [0])]
+            bounds = min(possible), max(possible)
+    return make(Op.READ, tensor.dtype, (inside, wanted, *indices), tensor, bounds=bounds)
+
+
+def number(value: Number, dtype: DType) -> Node:
+    """A host value, rounded to `dtype`."""
+    return convert(constant(value, FLOAT64), dtype) if dtype.is_float else constant(value, dtype)
+
+
+def derived_entry(value: Node, suffix: str, function: Callable[[int], int]) -> Node | None:
+    """`function` of an entry of a static array, as the same entry of another. None for any other value."""
+    if value.op is Op.CONVERT and value.args[0].fits(value.dtype):
+        value = value.args[0]
+    if value.op is not Op.READ or value.data.entries is None:
+        return None
+    table: Tensor = value.data
+    entries = tuple(map(function, value.data.entries))
+    derived = replace(table, name=f"{table.name}_{suffix}", dtype=UINT64, entries=entries)
+    return read(derived, value.args[2:], value.args[0])
+
+
+def search(tensor: Tensor, value: Node) -> Node:
+    """How many elements of an ascending tensor of rank 1 are at most `value`."""
+    value = promote(value, constant(0, tensor.dtype))[0]
+    (length,) = tensor.shape
+    if length.high <= 0:
+        return ZERO
+    return make(Op.SEARCH, INT64, (length, value), tensor, bounds=(0, length.high))
+
+
+@dataclass(frozen=True)
+class Store:
+    tensor: Tensor
+    position: tuple[Node, ...]  # an index for each axis; once it has been given to a thread, one offset
+    value: Node
+    active: Node
+    is_atomic: bool = False
+    where: Location | None = None
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (*self.position, self.active, self.value)
+
+
+@dataclass(frozen=True)
+class Loop:
+    index: Index
+    count: Node  # that of the index, or 0 where the loop is not reached
+    effects: tuple[Effect, ...]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.count, *nodes_of(self.effects))
+
+
+Effect: TypeAlias = Store | Loop
+
+
+def nodes_of(effects: Iterable[Effect]) -> list[Node]:
+    return [node for effect in effects for node in effect.nodes]
+
+
+def flatten(effects: Iterable[Effect]) -> Iterator[Effect]:
+    for effect in effects:
+        yield effect
+        if isinstance(effect, Loop):
+            yield from flatten(effect.effects)
+
+
+def stores_of(effects: Iterable[Effect]) -> list[Store]:
+    return [effect for effect in flatten(effects) if isinstance(effect, Store)]
+
+
+@dataclass
+class Notes:
+    """What the author called a value, and where it is written. Neither changes what it is."""
+
+    names: dict[Node, str] = field(default_factory=dict)
+    places: dict[Node, Location] = field(default_factory=dict)
+
+    def carry(self, old: Node, new: Node) -> None:
+        if old in self.names and new.args:
+            self.names.setdefault(new, self.names[old])
+        if old in self.places:
+            self.places.setdefault(new, self.places[old])
+
+
+@dataclass(frozen=True)
+class Formula:
+    over: tuple[Index, ...]
+    effects: tuple[Effect, ...]
+    notes: Notes = field(default_factory=Notes)

@@ -1,0 +1,83 @@
+"""Reductions and prefix sums as nodes, with the dtype and the bounds of their results."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernspec.codegen.dtypes import BOOL, INT32, INT64
+from kernspec.codegen.formula import functions, logic, operators
+from kernspec.codegen.formula.casts import convert, promote, select
+from kernspec.codegen.formula.graph import FALSE, TRUE, Index, Node, Op, constant, index_value, make
+
+KINDS = ("sum", "max", "min", "any", "all", "xor", "argmax", "argmin")
+
+
+@dataclass(frozen=True)
+class Reduction:
+    kind: str
+    indices: tuple[Index, ...]  # the formula's one index, or those that a thread runs in its place
+    is_shared: bool = False
+
+
+def as_term(kind: str, value: Node) -> Node:
+    if kind == "xor" and value.dtype.is_float:
+        raise operators.OperandError("xor takes integers, and got a float; cast it, or use bitcast")
+    return convert(value, BOOL) if kind in ("any", "all") else promote(value)[0]
+
+
+def reduce(kind: str, index: Index, keep: Node, term: Node) -> Node:
+    """The reduction of `term` where `keep` holds. For argmax and argmin it is a value of `index`."""
+    dtype, bounds, most = term.dtype, None, index.count.high
+    if kind in ("argmax", "argmin"):
+        dtype, bounds = INT64, (-1, max(most - 1, 0))
+    if most <= 0 or keep == FALSE:
+        return _of_nothing(kind, term)
+    if kind == "sum" and dtype is INT64:
+        bounds = min(term.low, 0) * most, max(term.high, 0) * most
+    is_never_empty = index.count.low > 0 and keep == TRUE
+    if dtype is INT64 and term.fits(INT32) and (kind == "xor" or (kind in ("max", "min") and is_never_empty)):
+        bounds = INT32.limits
+    args = (index.count, keep, term, index_value(index))
+    return build(Reduction(kind, (index,)), make(Op.REDUCE, dtype, bounds=bounds), args)
+
+
+def build(reduction: Reduction, like: Node, args: Sequence[Node]) -> Node:
+    """A reduction with the dtype and the bounds of `like`."""
+    indices = frozenset[Index]().union(*(arg.indices for arg in args[1:])) - set(reduction.indices)
+    bounds = like.low, like.high
+    return make(Op.REDUCE, like.dtype, args, reduction, bounds=bounds, indices=indices | args[0].indices)
+
+
+def can_spell_out(kind: str, term: Node) -> bool:
+    return kind not in ("argmax", "argmin") and not term.dtype.is_float
+
+
+def spelled_out(kind: str, steps: Sequence[tuple[Node, Node]]) -> Node:
+    """A short reduction as plain arithmetic on its (keep, term) steps, most of which then folds away."""
+    if kind in ("any", "all"):
+        decisive = (logic.all_of(keep, each if kind == "any" else logic.negate(each)) for keep, each in steps)
+        found = logic.any_of(*decisive)
+        return found if kind == "any" else logic.negate(found)
+    pair = {"sum": operators.add, "xor": operators.bitwise("^")}.get(kind)
+    pair = pair or (functions.maximum if kind == "max" else functions.minimum)
+    nothing = _of_nothing(kind, steps[0][1])
+    return functools.reduce(pair, (select(keep, each, nothing) for keep, each in steps), nothing)
+
+
+def prefix_sum(term: Node, over: tuple[Index, ...]) -> Node:
+    if term.dtype is not BOOL:
+        (term,) = promote(term)
+    dtype = promote(term)[0].dtype
+    bounds = (0, 2**62) if term.dtype is BOOL else None
+    return make(Op.PREFIX, dtype, (term,), over, bounds=bounds, indices=frozenset(over))
+
+
+def _of_nothing(kind: str, term: Node) -> Node:
+    if kind in ("argmax", "argmin"):
+        return constant(-1)
+    if kind in ("max", "min"):
+        ends = (-float("inf"), float("inf")) if term.dtype.is_float else term.dtype.limits
+        return constant(ends[kind == "min"], term.dtype)
+    return constant(kind == "all", term.dtype)

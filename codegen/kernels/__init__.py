@@ -1,0 +1,122 @@
+"""From a spec and a variant to a Program: CUDA text, and the launches that make one call."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from kernspec.codegen.errors import SpecError
+from kernspec.codegen.formula import memory
+from kernspec.codegen.formula.bindings import Bindings
+from kernspec.codegen.formula.graph import TRUE, Index, index_value
+from kernspec.codegen.formula.memory import Formula, Store, Tensor
+from kernspec.codegen.formula.statements import lower
+from kernspec.codegen.kernels import map as map_family
+from kernspec.codegen.kernels import reduce, scan
+from kernspec.codegen.kernels.origins import Origins
+from kernspec.codegen.kernels.prelude import prelude_for
+from kernspec.codegen.kernels.stage import Job, Kernel
+from kernspec.codegen.model import FormulaStage, Role, Spec, Stage
+from kernspec.codegen.program import Program
+from kernspec.codegen.render import render
+from kernspec.codegen.variant import Variant
+
+__all__ = ["build_program", "knobs"]
+
+_FAMILIES: Mapping[str, Callable[[Job], list[Kernel]]] = {
+    "map": map_family.schedule,
+    "reduce": reduce.schedule,
+    "scan": scan.schedule,
+}
+_FAMILY_KNOBS = {"threads": (64, 128, 256, 512, 1024), "unroll": (1, 2, 4, 8, 16)}
+
+
+def build_program(spec: Spec, variant: Variant) -> Program:
+    _refuse_unstored_outputs(spec)
+    bindings, origins = Bindings(spec, variant), Origins()
+    blank = Job("", Formula((), ()), (*spec.arguments, *spec.dims, *spec.defines), origins)
+    sections = list(_fills(bindings, blank))
+    for number, stage in enumerate(spec.stages, 1):
+        name = spec.name if len(spec.stages) == 1 else f"{spec.name}_stage{number}"
+        try:
+            sections.append(_stage(stage, bindings, replace(blank, name=name), _knob_prefix(spec, number)))
+        except RecursionError:
+            message = "this formula's reads, loops or helpers are past the limit of nesting; use two stages"
+            raise SpecError.at(stage.where, message) from None
+    kernels = [kernel for _, each in sections for kernel in each]
+    text = render("families/program.cu.j2", sections=[each for each in sections if each[1]])
+    source, lines = origins.resolve(prelude_for(text) + text)
+    buffers = tuple(buffer for kernel in kernels for buffer in kernel.buffers)
+    return Program(spec.name, source, tuple(kernel.launch for kernel in kernels), buffers, lines)
+
+
+def knobs(spec: Spec) -> Mapping[str, tuple[int, ...]]:
+    """What `Variant.knobs` can set, each with its default first. For a formula, 0 leaves it to the family."""
+    found = dict(spec.tune)
+    for number, stage in enumerate(spec.stages, 1):
+        if isinstance(stage, FormulaStage):
+            for knob, values in _FAMILY_KNOBS.items():
+                default = stage.schedule.get(knob, 0)
+                found[_knob_prefix(spec, number) + knob] = tuple(dict.fromkeys((default, *values)))
+    return found
+
+
+def _knob_prefix(spec: Spec, number: int) -> str:
+    return "" if len(spec.stages) == 1 else f"stage{number}_"
+
+
+def _stage(stage: Stage, bindings: Bindings, job: Job, prefix: str) -> tuple[list[str], list[Kernel]]:
+    """The lines that head a stage in the source, and its kernels."""
+    when = bindings.settled(stage.when) if stage.when else True
+    if when is False:
+        return [], []
+    job = replace(job, when=None if when is True else when)
+    if not isinstance(stage, FormulaStage):
+        from kernspec.codegen.kernels import handwritten  # jinja's sandbox is slow to import
+
+        return [], [handwritten.build(stage, job.name, bindings, job.when, job.origins)]
+    settings = {
+        knob: bindings.variant.knobs.get(prefix + knob, stage.schedule.get(knob, 0)) for knob in _FAMILY_KNOBS
+    }
+    over = ", ".join(f"{name}: {extent}" for name, extent in stage.over.items())
+    heading = f"{stage.family} over {{{over}}}\n{stage.body.text}".replace("\\", "").splitlines()
+    return heading, _scheduled(stage.family, replace(job, formula=lower(stage, bindings), knobs=settings))
+
+
+def _scheduled(family: str, job: Job) -> list[Kernel]:
+    has_work = job.formula.effects and all(index.count.high > 0 for index in job.formula.over)
+    return _FAMILIES[family](job) if has_work else []
+
+
+def _fills(bindings: Bindings, job: Job) -> Iterator[tuple[list[str], list[Kernel]]]:
+    for number, (name, argument) in enumerate(bindings.spec.arguments.items()):
+        if argument.fill is None or name not in bindings.present:
+            continue
+        tensor = bindings.meaning(name)
+        assert isinstance(tensor, Tensor)
+        over = tuple(Index(f"i{axis}", extent, serial=axis) for axis, extent in enumerate(tensor.shape))
+        value = memory.number(argument.fill, tensor.dtype)
+        formula = Formula(
+            over, (Store(tensor, tuple(map(index_value, over)), value, TRUE, where=argument.where),)
+        )
+        fill = replace(job, name=f"{bindings.spec.name}_fill{number}", formula=formula)
+        yield [f"fill {name} with {argument.fill}"], _scheduled("map", fill)
+
+
+def _refuse_unstored_outputs(spec: Spec) -> None:
+    stored = set()
+    for stage in spec.stages:
+        if not isinstance(stage, FormulaStage):
+            return
+        nodes = (node for statement in stage.body.statements for node in ast.walk(statement))
+        stored |= {
+            ast.unparse(node.value)
+            for node in nodes
+            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        }
+    for output in spec.with_role(Role.OUTPUT):
+        if output.name not in stored and output.fill is None:
+            raise SpecError.at(
+                output.where, f"no stage stores the output '{output.name}'; write {output.name}[...] = ..."
+            )

@@ -1,0 +1,261 @@
+"""Write the values of a placed formula as C++, each in the outermost block that has its indices.
+
+What comes from memory is kept in an array over the unrolled loops, which a loop of its own fills. So a thread
+has all its loads in flight at once, and a row that is used twice is read once.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from kernspec.codegen.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64
+from kernspec.codegen.formula.graph import TRUE, ZERO, Index, Node, Op, Run, index_value, walk
+from kernspec.codegen.formula.memory import Notes, Tensor
+from kernspec.codegen.kernels import cpp
+from kernspec.codegen.kernels.blocks import Blocks, Names
+from kernspec.codegen.kernels.cpp import Code, c_type
+from kernspec.codegen.kernels.origins import Origins
+from kernspec.codegen.kernels.placement import lane_of, pack_start
+from kernspec.codegen.program import Buffer, Param, Pointer, Stride
+
+FROM_MEMORY = (Op.LOAD, Op.SEARCH, Op.REDUCE, Op.PREFIX)
+_TESTS = (Op.LESS, Op.EQUAL)
+_LONGEST_UNNAMED = 90  # characters
+
+
+class Emitter:
+    def __init__(self, roots: Iterable[Node], notes: Notes, names: Names, origins: Origins) -> None:
+        self.notes = notes
+        self.names = names
+        self.origins = origins
+        self.blocks = Blocks()
+        self.params: dict[Param, str] = {}
+        self.tables: dict[str, Tensor] = {}
+        roots = list(roots)
+        self._uses = Counter([*roots, *(arg for node in walk(roots) for arg in node.args)])
+
+    def code(self, root: Node) -> Code:
+        codes: dict[Node, Code] = {}
+        for node in walk([root], lambda each: each.op not in FROM_MEMORY and not self.blocks.value(each)):
+            if node.op in FROM_MEMORY:
+                self.fetch(node)
+            codes[node] = self.blocks.value(node) or self._plain(node, [codes[arg] for arg in node.args])
+        return codes[root]
+
+    def fetch(self, node: Node) -> None:
+        """Have a value that comes from memory at hand, for every step of its unrolled loops."""
+        if self.blocks.value(node):
+            return
+        with self.blocks.back_in(self.blocks.home(index for index in node.indices if not index.is_unrolled)):
+            if node.op is Op.REDUCE:
+                self.finish(node, *self.accumulate([node]))
+            elif node.op is Op.LOAD:
+                self._load(node)
+            else:
+                self._search(node)
+
+    def prefetch(self, roots: Iterable[Node]) -> None:
+        """Fetch all that `roots` need and that the open loops allow, first what waits for nothing else."""
+        waits: dict[Node, int] = {}
+        for node in walk(roots, lambda each: not self.blocks.value(each)):
+            waits[node] = max((waits.get(arg, 0) for arg in node.args), default=0) + (node.op in FROM_MEMORY)
+        for node in sorted((each for each in waits if each.op in FROM_MEMORY), key=waits.__getitem__):
+            if all(index.is_unrolled or index in self.blocks.indices for index in node.indices):
+                self.fetch(node)
+
+    def line(self, text: str, about: Node | None = None) -> None:
+        self.blocks.add(text + self.origins.mark(self.notes.places.get(about) if about else None))
+
+    def name(self, node: Node, wish: str, suffix: str = "") -> str:
+        return self.names.of((node, suffix), self.notes.names.get(node, wish) + suffix)
+
+    def param(self, param: Param, key: str, wish: str) -> str:
+        return self.params.setdefault(param, self.names.of(key, wish))
+
+    def buffer(self, buffer: Buffer, is_written: bool = False) -> str:
+        return self.param(Pointer(buffer.name, buffer.dtype, is_written), buffer.name, "partials")
+
+    def address(self, tensor: Tensor, offset: Node) -> str:
+        if tensor.entries is None:
+            base = self.param(Pointer(tensor.name, tensor.dtype, tensor.is_written), tensor.name, tensor.name)
+        else:
+            base = self.names.of(tensor.name, tensor.name)
+            self.tables[base] = tensor
+        return base if offset == ZERO else f"{base} + {self.code(offset).at_least(cpp.Binding.PRODUCT)}"
+
+    def flag(self, active: Node) -> str:
+        return "" if active == TRUE else f", {self.code(active)}"
+
+    def closed(self, indices: Iterable[Index]) -> list[Index]:
+        """The unrolled loops among `indices` that are not open here, outermost first."""
+        found = {index for index in indices if index.is_unrolled} - self.blocks.indices
+        return sorted(found, key=lambda index: (index.run is Run.LANES, index.name))
+
+    def subscripts(self, indices: Iterable[Index]) -> str:
+        return "".join(f"[{self.code(index_value(index))}]" for index in indices)
+
+    @contextlib.contextmanager
+    def loops(self, indices: Iterable[Index], limit: Node = ZERO) -> Iterator[None]:
+        """Open each of `indices`. One that is not unrolled ends at `limit`."""
+        with contextlib.ExitStack() as stack:
+            for index in indices:
+                stack.enter_context(self.blocks.loop(index, *self._header(index, limit)))
+            yield
+
+    def keep(
+        self, name: str, element: str, indices: Sequence[Index], text: Callable[[], str], about: Node
+    ) -> Code:
+        """A variable that holds `text` for each step of the unrolled loops `indices`."""
+        if not indices:
+            self.line(f"const {element} {name} = {text()};", about)
+            return Code(name)
+        self.line(f"{element} {name}{_extents(indices)};")
+        with self.loops(indices):
+            self.line(f"{name}{self.subscripts(indices)} = {text()};", about)
+        return Code(name + self.subscripts(indices))
+
+    def begin(self, reduction: Node) -> str:
+        """Declare the empty state of a reduction."""
+        indices, state = self.closed(reduction.indices), _state_type(reduction)
+        name = self.name(reduction, reduction.data.kind, "_so_far")
+        if not indices:
+            self.line(f"auto {name} = {state}::empty();")
+            return name
+        return self.keep(name, state, indices, lambda: f"{state}::empty()", reduction).text
+
+    def accumulate(self, reductions: Sequence[Node]) -> list[str]:
+        """Run this thread's share of reductions that have the same loops, and give their states."""
+        states = [self.begin(reduction) for reduction in reductions]
+        first, limit = reductions[0], reductions[0].args[0]
+        outer = self.closed(limit.indices)
+        rolled = [index for index in first.data.indices if not index.is_unrolled]
+        with self.loops([*outer, *rolled], limit):
+            self.prefetch(arg for reduction in reductions for arg in reduction.args[1:])
+            with self.loops(self.closed([*first.indices, *first.data.indices])):
+                for reduction, state in zip(reductions, states, strict=True):
+                    self._add_term(reduction, state)
+        return states
+
+    def finish(self, reduction: Node, state: str) -> None:
+        result = c_type(reduction)
+        if self.closed(reduction.indices):
+            code = Code(f"{result.c_name}({state}.result())")
+        else:
+            name = self.name(reduction, reduction.data.kind)
+            code = self.keep(name, result.c_name, (), lambda: f"{state}.result()", reduction)
+        self.blocks.open[-1].values[reduction] = code
+
+    def _plain(self, node: Node, args: Sequence[Code]) -> Code:
+        match node.op:
+            case Op.INDEX:
+                index: Index = node.data
+                return Code(self.names.of(index.run if index.is_unrolled else index, index.name))
+            case Op.HOST if isinstance(node.data, Stride):
+                tensor, axis = node.data.tensor, node.data.axis
+                return Code(self.param(node.data, f"{tensor} {axis}", f"{tensor}_stride_{axis}"))
+            case Op.HOST:
+                text = node.data.value.text
+                return Code(self.param(node.data, text, self.notes.names.get(node, text)))
+            case Op.BUILTIN:
+                return self._named(node, Code(node.data), node.data.partition("Idx")[0])
+        code = cpp.spell(node, args)
+        if node.op is Op.CONVERT and node.dtype is FLOAT32 and node.args[0].dtype.is_float:
+            if node.args[0].dtype.size < 4 and (pack := self.blocks.pack(node.args[0])):
+                code = Code(f"ks::widen({pack}, {self.names.of(Run.LANES, 'lane')})")
+        is_cheap = (
+            (len(node.args) <= 1 or node.op in _TESTS) and node.op is not Op.CALL and len(code.text) < 40
+        )
+        is_shared = self._uses[node] > 1 and not is_cheap
+        if node in self.notes.names or is_shared or len(code.text) > _LONGEST_UNNAMED:
+            return self._named(
+                node,
+                code,
+                "holds" if node.dtype is BOOL else node.op.name.lower() if node.dtype is INT64 else "value",
+            )
+        return code
+
+    def _named(self, node: Node, code: Code, wish: str) -> Code:
+        if code.text.isidentifier():
+            return code
+        home = self.blocks.home(node.indices)
+        with self.blocks.back_in(home):
+            home.values[node] = self.keep(self.name(node, wish), c_type(node).c_name, (), code.__str__, node)
+        return home.values[node]
+
+    def _header(self, index: Index, limit: Node) -> tuple[str, ...]:
+        value = index_value(index)
+        name = self.code(value)
+        if index.is_unrolled:
+            return "#pragma unroll", f"for (int {name} = 0; {name} < {index.count.data}; ++{name})"
+        advance = f"{name} += {self.code(index.step)}" if index.step else f"++{name}"
+        test = cpp.infix(name, "<", self.code(limit))
+        opening = f"for ({c_type(value).c_name} {name} = 0; {test}; {advance})"
+        return "#pragma unroll 1" if index.step else "#pragma unroll 4", opening
+
+    def _load(self, node: Node) -> None:
+        tensor: Tensor = node.data
+        offset, active = node.args
+        indices, lane, here = self.closed(node.indices), lane_of(node), self.blocks.open[-1]
+        if lane in indices and lane and (start := pack_start(tensor, offset, active)):
+            here.packs[node] = self.keep(
+                self.name(node, f"{tensor.name}_pack"),
+                f"ks::Pack<{tensor.dtype.c_name}, {lane.count.data}>",
+                indices[:-1],
+                lambda: f"ks::load_pack<{lane.count.data}>({self.address(tensor, start)}{self.flag(active)})",
+                node,
+            )
+            code = Code(here.packs[node].text + self.subscripts([lane]))
+        else:
+            code = self.keep(
+                self.name(node, f"{tensor.name}_value"),
+                tensor.dtype.c_name,
+                indices,
+                lambda: f"ks::load({self.address(tensor, offset)}{self.flag(active)})",
+                node,
+            )
+        here.values[node] = cpp.cast(code, tensor.dtype, c_type(node))
+
+    def _search(self, node: Node) -> None:
+        length, value, stride = node.args
+        count, compared = c_type(node).c_name, value.dtype.c_name
+
+        def text() -> str:
+            args = [self.address(node.data, ZERO), *map(str, map(self.code, (stride, length, value)))]
+            return f"ks::count_at_most<{count}, {compared}>({', '.join(args)})"
+
+        here = self.blocks.open[-1]
+        here.values[node] = self.keep(self.name(node, "found"), count, self.closed(node.indices), text, node)
+
+    def _add_term(self, reduction: Node, state: str) -> None:
+        _, keep, term, position = reduction.args
+        method, operands = "add", [term]
+        if reduction.data.kind.startswith("arg"):
+            operands.append(position)
+        elif reduction.data.kind == "sum" and term.dtype is FLOAT32 and term.data == "*":
+            method, operands = "add_product", list(term.args)
+        guard = "" if keep == TRUE else f"if ({self.code(keep)}) "
+        self.line(
+            f"{guard}{state}.{method}({', '.join(str(self.code(each)) for each in operands)});", reduction
+        )
+
+
+def _extents(indices: Iterable[Index]) -> str:
+    return "".join(f"[{index.count.data}]" for index in indices)
+
+
+def _state_type(reduction: Node) -> str:
+    kind, result, term = reduction.data.kind, c_type(reduction), c_type(reduction.args[2])
+    is_highest = str(kind.endswith("max")).lower()
+    if kind == "sum":
+        may_wrap = (reduction.low, reduction.high) == INT64.limits
+        return f"ks::Sum<{(UINT64 if may_wrap else result).c_name}>"
+    if kind == "xor":
+        return f"ks::Xor<{result.c_name}>"
+    if kind in ("any", "all"):
+        return f"ks::Truth<{str(kind == 'all').lower()}>"
+    if kind in ("max", "min"):
+        return f"ks::Extreme<{result.c_name}, {is_highest}>"
+    index = INT32 if reduction.high < INT32.limits[1] else INT64
+    return f"ks::ArgExtreme<{term.c_name}, {is_highest}, {index.c_name}>"

@@ -1,0 +1,92 @@
+"""The map family: each thread takes a few packs of points, and needs no other thread."""
+
+from __future__ import annotations
+
+from kernspec.codegen.formula import integers, logic, memory
+from kernspec.codegen.formula.graph import TRUE, Index, Node, Run, constant
+from kernspec.codegen.formula.memory import Formula
+from kernspec.codegen.kernels import sizes
+from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
+from kernspec.codegen.kernels.points import BLOCK, Access, Width, thread_in_block, unflatten, unrolled, widths
+from kernspec.codegen.kernels.stage import Job, Kernel
+from kernspec.codegen.kernels.stores import write_effects
+from kernspec.codegen.render import macros
+from kernspec.codegen.variant import ALIGNMENT
+
+_THREADS = 256
+_FULL_ROW = 128  # packs: enough for a warp and all its slots
+
+
+def schedule(job: Job) -> list[Kernel]:
+    last = job.formula.over[-1:]
+    accesses = {index: stores_along(job.formula, index) for index in last}
+    largest = max(
+        (access.tensor.dtype.size for each in accesses.values() for access in each), default=ALIGNMENT
+    )
+    return [_kernel(job, width) for width in widths(job.formula, accesses, ALIGNMENT // largest)]
+
+
+def stores_along(formula: Formula, index: Index) -> list[Access]:
+    accesses = (Access.of(store) for store in memory.stores_of(formula.effects) if not store.is_atomic)
+    return [access for access in accesses if access.runs_along(index)]
+
+
+def _kernel(job: Job, width: Width) -> Kernel:
+    formula, text = job.formula, macros("families/map.cu.j2")
+    over, threads = formula.over, job.knobs.get("threads") or _THREADS
+    counts = width.counts(formula, over)
+    lane, lanes = unrolled(Run.LANES, width.lanes)
+    split, per_row, depth = _rows(counts, width.lanes, job.knobs.get("unroll", 0))
+    slot, slots = unrolled(Run.SLOTS, depth)
+    thread = thread_in_block(threads)
+    packs = sizes.total(counts[split:])
+    if per_row:
+        # What a row has in common is then worked out once for all of a thread's packs.
+        worker = job.named(integers.add(integers.scale(BLOCK, threads), thread), "worker")
+        row, rows = (
+            job.named(integers.quotient(worker, constant(per_row)), "row"),
+            sizes.total(counts[:split]),
+        )
+        first = job.named(integers.remainder(worker, constant(per_row)), "first_pack")
+        pack = integers.add(first, integers.scale(slot, per_row))
+        blocks = integers.ceil_div(integers.scale(rows, per_row), constant(threads))
+        sweeps, has_work = [Sweep(unflatten(row, over[:split], counts[:split]))], integers.less(row, rows)
+    else:
+        first = job.named(integers.add(integers.scale(BLOCK, threads * depth), thread), "first_pack")
+        pack = integers.add(first, integers.scale(slot, threads))
+        blocks = integers.ceil_div(packs, constant(threads * depth))
+        sweeps, has_work = [], integers.less(first, packs)
+    values = unflatten(job.named(pack, "pack"), over[split:], counts[split:], lane)
+    is_live = integers.less(pack, packs) if slots or per_row else TRUE
+    sweeps.append(Sweep(values, job.named(is_live, "is_real"), (*slots, *lanes)))
+    effects = Placement(formula, Plan(sweeps, width.sizes)).effects(formula.effects)
+    out = job.emitter([has_work, *memory.nodes_of(effects)])
+    out.line(text.leave_if(out.code(logic.negate(has_work))))
+    write_effects(out, effects, (*slots, *lanes))
+    about = text.about(depth, width.lanes, per_row, [index.name for index in over[split:]])
+    return job.kernel(
+        out,
+        suffix=width.suffix,
+        about=about,
+        blocks=blocks,
+        threads=threads,
+        when=width.when,
+        independent_threads=True,
+    )
+
+
+def _rows(counts: list[Node], lanes: int, unroll: int) -> tuple[int, int, int]:
+    """(The first axis of a row, the threads of a row, the packs of a thread). With no rows, 0 threads."""
+    split, packs = len(counts), 1
+    while split and counts[split - 1].is_constant and packs < _FULL_ROW:
+        split -= 1
+        packs *= counts[split].data
+    neighbours = 8 if lanes > 1 else 32  # the threads that together fill a cache line
+    usual = 4 if lanes > 1 else 8
+    depth = min(unroll, packs) if unroll else min(usual, packs // neighbours)
+    if depth < 2 and not (unroll and packs > 1):
+        return 0, 0, unroll or usual
+    per_row = -(-packs // depth)
+    if per_row > neighbours:
+        per_row += -per_row % neighbours
+    return split, per_row, -(-packs // per_row)

@@ -1,0 +1,204 @@
+"""Give a formula to a thread: its indices become thread arithmetic, and its elements offsets in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from kernspec.codegen.dtypes import INT64
+from kernspec.codegen.formula import integers, logic, reductions
+from kernspec.codegen.formula.demand import all_live
+from kernspec.codegen.formula.graph import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Index,
+    Node,
+    Op,
+    Run,
+    constant,
+    index_value,
+    make,
+)
+from kernspec.codegen.formula.integers import Linear
+from kernspec.codegen.formula.memory import Effect, Formula, Loop, Store, Tensor
+from kernspec.codegen.formula.reductions import Reduction
+from kernspec.codegen.formula.rewrite import Rewriter
+from kernspec.codegen.program import Stride
+from kernspec.codegen.variant import ALIGNMENT, Layout
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """How a thread runs through its share of some of the formula's indices."""
+
+    values: Mapping[Index, Node]
+    is_live: Node = TRUE
+    loops: tuple[Index, ...] = ()  # outermost first
+    limit: Node = ZERO  # where the first of the loops ends, if it is not unrolled
+
+
+@dataclass
+class Plan:
+    """What a family has decided."""
+
+    sweeps: list[Sweep] = field(default_factory=list)
+    sizes: Mapping[Node, Node] = field(
+        default_factory=dict
+    )  # dims as the multiples that they are known to be
+    share: Callable[[Index, Node], Sweep | None] = lambda index, count: None  # a reduction among threads
+
+
+class Placement(Rewriter):
+    def __init__(self, formula: Formula, plan: Plan, parent: Placement | None = None) -> None:
+        super().__init__(formula.notes)
+        self.formula = formula
+        self.plan = plan
+        self.parent = parent
+        self.done.update(plan.sizes)
+        self.own = {index: sweep for sweep in plan.sweeps for index in sweep.values}
+        self.has_point: Node = (
+            parent.has_point if parent else logic.all_of(*(each.is_live for each in plan.sweeps))
+        )
+
+    def effects(self, effects: Iterable[Effect]) -> list[Effect]:
+        placed = map(self._effect, effects)
+        return [
+            each for each in placed if (each.active != FALSE if isinstance(each, Store) else each.effects)
+        ]
+
+    def enter(self, node: Node) -> bool:
+        return node.op is not Op.REDUCE and not self._is_parents(node)
+
+    def visit(self, node: Node) -> Node:
+        if self.parent and self._is_parents(node):
+            return self.parent(node)
+        match node.op:
+            case Op.INDEX if node.data in self.own:
+                value = self.own[node.data].values[node.data]
+                if value.args:
+                    self.notes.names.setdefault(value, node.data.name)
+                return value
+            case Op.LIVE:
+                return self.own[node.data].is_live if node.data in self.own else TRUE
+            case Op.READ:
+                return self._load(node)
+            case Op.SEARCH:
+                args = (*map(self, node.args), _stride(node.data, 0) or ONE)
+                return make(Op.SEARCH, INT64, args, node.data, bounds=(node.low, node.high))
+            case Op.REDUCE:
+                return self._reduction(node)
+            case Op.PREFIX:
+                term = self(node.args[0])
+                term = logic.choose(self.has_point, term, constant(0, term.dtype))
+                loops = frozenset(loop for sweep in self.plan.sweeps for loop in sweep.loops)
+                return make(Op.PREFIX, node.dtype, (term,), bounds=(node.low, node.high), indices=loops)
+        return super().visit(node)
+
+    def offset(self, tensor: Tensor, position: Sequence[Node]) -> Node:
+        offset = ZERO
+        for axis, (index, extent) in enumerate(
+            zip(map(self, position), map(self, tensor.shape), strict=True)
+        ):
+            stride = _stride(tensor, axis)
+            offset = (
+                integers.add(offset, integers.multiply(index, stride))
+                if stride
+                else _step(offset, extent, index)
+            )
+        return offset
+
+    def _is_parents(self, node: Node) -> bool:
+        return self.parent is not None and node.indices.isdisjoint(self.own)
+
+    def _within(self, sweep: Sweep) -> Placement:
+        return Placement(self.formula, replace(self.plan, sweeps=[sweep]), self)
+
+    def _load(self, read: Node) -> Node:
+        tensor: Tensor = read.data
+        inside, wanted, *position = read.args
+        offset, active = self.offset(tensor, position), self(logic.all_of(all_live(read.indices), inside))
+        conditions = logic.parts_of(self(wanted))
+        if not tensor.is_written and pack_start(tensor, offset, active):
+            # One wide load for the lanes that want it beats a narrow load for each of them.
+            conditions = tuple(condition for condition in conditions if not lane_of(condition))
+        active = logic.all_of(active, *conditions)
+        if active == FALSE:
+            return constant(0, read.dtype)
+        return make(Op.LOAD, read.dtype, (offset, active), tensor, bounds=(read.low, read.high))
+
+    def _reduction(self, node: Node) -> Node:
+        (index,) = node.data.indices
+        count = self._count(node.args[0])
+        shared = self.plan.share(index, count)
+        sweep = shared or _loop(index, count)
+        inner = self._within(sweep)
+        keep, term, position = map(inner, node.args[1:])
+        args = (sweep.limit, logic.all_of(sweep.is_live, keep), term, position)
+        return reductions.build(Reduction(node.data.kind, sweep.loops, shared is not None), node, args)
+
+    def _count(self, count: Node) -> Node:
+        """A thread with no real work must not loop up to whatever its indices happen to give."""
+        return logic.choose(self(all_live(count.indices)), self(count), ZERO)
+
+    def _effect(self, effect: Effect) -> Effect:
+        if isinstance(effect, Loop):
+            sweep = _loop(effect.index, self._count(effect.count))
+            effects = self._within(sweep).effects(effect.effects)
+            return Loop(sweep.loops[0], sweep.limit, tuple(effects))
+        conditions = [effect.active]
+        if not effect.is_atomic and not self.parent:  # of the points that store the same, the first will do
+            used = frozenset[Index]().union(*(node.indices for node in effect.nodes))
+            unused = (index for index in self.formula.over if index not in used)
+            conditions += [integers.equal(index_value(index), ZERO) for index in unused]
+        position = (self.offset(effect.tensor, effect.position),)
+        active = logic.all_of(self.has_point, self(logic.all_of(*conditions)))
+        return replace(effect, position=position, value=self(effect.value), active=active)
+
+
+def lane_of(node: Node) -> Index | None:
+    return next((index for index in node.indices if index.run is Run.LANES), None)
+
+
+def pack_start(tensor: Tensor, offset: Node, active: Node) -> Node | None:
+    """The offset of lane 0, when one aligned access can serve all the lanes."""
+    lane = lane_of(offset)
+    if lane is None or lane_of(active) or not tensor.layout.is_aligned:
+        return None
+    start = Linear.of((offset, 1), (index_value(lane), -1))
+    unit = min(lane.count.data, ALIGNMENT // tensor.dtype.size)
+    return None if any(map(lane_of, start.terms)) or start.multiple % unit else start.node()
+
+
+def _loop(index: Index, count: Node) -> Sweep:
+    loop = Index(index.name, count, Run.LOOP, serial=index.serial)
+    return Sweep({index: index_value(loop)}, loops=(loop,), limit=count)
+
+
+def _stride(tensor: Tensor, axis: int) -> Node | None:
+    if tensor.layout.is_contiguous:
+        return None
+    if tensor.layout is Layout.STRIDED:
+        return make(Op.HOST, INT64, data=Stride(tensor.name, axis))
+    if axis == len(tensor.shape) - 1:
+        return ONE
+    return make(Op.HOST, INT64, data=Stride(tensor.name, axis), multiple=ALIGNMENT // tensor.dtype.size)
+
+
+def _step(outer: Node, extent: Node, index: Node) -> Node:
+    """outer * extent + index. Where the two are the quotient and the remainder of a number, it is that."""
+    for term, factor in Linear.of((index, 1)).terms.items():
+        rest = _bare(term)
+        if (
+            rest.op is Op.REMAINDER
+            and rest.args[1].low >= 0
+            and integers.scale(rest.args[1], factor) == extent
+        ):
+            if _bare(outer) == _bare(integers.quotient(*rest.args)):
+                return Linear.of((rest.args[0], factor), (index, 1), (term, -factor)).node()
+    return integers.add(integers.multiply(outer, extent), index)
+
+
+def _bare(node: Node) -> Node:
+    return node.args[0] if node.op is Op.ASSUME else node

@@ -1,0 +1,37 @@
+"""Order the sums that threads share, where one may need the result of another."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from kernspec.codegen.dtypes import UINT64
+from kernspec.codegen.formula import integers
+from kernspec.codegen.formula.graph import Node, walk
+from kernspec.codegen.kernels import sizes
+from kernspec.codegen.kernels.stage import Job
+from kernspec.codegen.program import Buffer
+
+
+def rounds(roots: Iterable[Node], shared: Collection[Node]) -> list[list[Node]]:
+    """The `shared` nodes that `roots` need. Each needs only those of earlier rounds."""
+    members = set(shared)
+    after: dict[Node, int] = {}
+    found: list[list[Node]] = []
+    for node in walk(roots):
+        after[node] = max((after[arg] for arg in node.args), default=0)
+        if node in members:
+            if after[node] == len(found):
+                found.append([])
+            found[after[node]].append(node)
+            after[node] += 1
+    return found
+
+
+def needed(roots: Iterable[Node], shared: Collection[Node]) -> list[Node]:
+    """The `shared` nodes whose results `roots` use themselves."""
+    return [node for node in walk(roots, lambda each: each not in shared) if node in shared]
+
+
+def partials(job: Job, suffix: str, number: int, blocks: Node) -> Buffer:
+    """Room for one ks::Parcel from each block."""
+    return Buffer(f"_{job.name}{suffix}_partials_{number}", UINT64, sizes.on_host(integers.scale(blocks, 2)))

@@ -1,0 +1,80 @@
+"""Launch sizes: worked out as nodes, so that static parts fold, then written as host expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kernspec.codegen.formula import integers
+from kernspec.codegen.formula.bindings import MAX_SIZE, from_host
+from kernspec.codegen.formula.graph import ZERO, Node, Op, constant, walk
+from kernspec.codegen.program import Value
+from kernspec.codegen.syntax import Expr
+
+SM_COUNT = from_host(Expr("sm_count"), (1, 2**16))
+
+# A spec's names may shadow min and max, so those are spelled as conditionals.
+_FORMS = {
+    Op.PRODUCT: "({0} * {1})",
+    Op.QUOTIENT: "({0} // {1})",
+    Op.REMAINDER: "({0} % {1})",
+    Op.SMALLER: "({0} if {0} < {1} else {1})",
+    Op.LARGER: "({0} if {0} > {1} else {1})",
+    Op.LESS: "({0} < {1})",
+    Op.EQUAL: "({0} == {1})",
+    Op.NOT: "(not {0})",
+    Op.SELECT: "({1} if {0} else {2})",
+    Op.ASSUME: "{0}",
+}
+_MAX_NODES = 24
+
+
+def total(counts: Iterable[Node]) -> Node:
+    """The number of points in a box, which is empty if any count is negative."""
+    points = integers.product(integers.larger(count, ZERO) for count in counts)
+    return integers.assume_below(points, constant(MAX_SIZE)) if points.wraps else points
+
+
+def host_knows(node: Node) -> bool:
+    """Whether a value of the formula is a short expression that the host can work out."""
+    nodes = list(walk([node]))
+    return len(nodes) <= _MAX_NODES and all(map(_has_host_form, nodes))
+
+
+def on_host(node: Node) -> Expr:
+    texts: dict[Node, str] = {}
+    for each in walk([node]):
+        texts[each] = _text(each, [texts[arg] for arg in each.args])
+    return Expr(texts[node])
+
+
+def passed_in(node: Node) -> Node:
+    """The same value, worked out once by the host and not by every thread."""
+    return node if node.is_constant else from_host(on_host(node), (node.low, node.high), node.multiple)
+
+
+def _has_host_form(node: Node) -> bool:
+    if node.dtype.is_float:
+        return False
+    if node.op is Op.CONVERT:
+        return node.args[0].fits(node.dtype) and not node.args[0].dtype.is_float
+    return node.op in (*_FORMS, Op.CONSTANT, Op.SUM, Op.ALL) or isinstance(node.data, Value)
+
+
+def _text(node: Node, args: list[str]) -> str:
+    match node.op:
+        case Op.CONSTANT:
+            return f"({node.data})" if node.data < 0 else str(node.data)
+        case Op.HOST:
+            text: str = node.data.value.text
+            return text if text.replace(".", "_").isidentifier() else f"({text})"
+        case Op.CONVERT:
+            return args[0]
+        case Op.ALL:
+            return f"({' and '.join(args)})"
+        case Op.SUM:
+            coefficients, offset = node.data
+            terms = [
+                arg if each == 1 else f"{each} * {arg}" for arg, each in zip(args, coefficients, strict=True)
+            ]
+            return f"({' + '.join([*terms, str(offset)] if offset else terms)})"
+    return _FORMS[node.op].format(*args)

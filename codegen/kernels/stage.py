@@ -1,0 +1,95 @@
+"""What every family works with: a stage to schedule, and the kernels that come of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from kernspec.codegen.formula.graph import TRUE, Node
+from kernspec.codegen.formula.memory import Formula, Tensor
+from kernspec.codegen.kernels import cpp, sizes
+from kernspec.codegen.kernels.blocks import Names
+from kernspec.codegen.kernels.emitter import Emitter
+from kernspec.codegen.kernels.origins import Origins
+from kernspec.codegen.program import Buffer, Launch, Param, Pointer, Stride
+from kernspec.codegen.render import render
+from kernspec.codegen.syntax import Expr
+
+
+@dataclass(frozen=True)
+class Kernel:
+    text: str
+    launch: Launch
+    buffers: tuple[Buffer, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """One formula to turn into kernels."""
+
+    name: str
+    formula: Formula
+    spec_names: tuple[str, ...]
+    origins: Origins
+    when: Expr | None = None
+    knobs: Mapping[str, int] = field(
+        default_factory=dict
+    )  # one that is absent or 0 is the family's to choose
+
+    def emitter(self, roots: Iterable[Node]) -> Emitter:
+        return Emitter(roots, self.formula.notes, Names(self.spec_names), self.origins)
+
+    def named(self, node: Node, name: str) -> Node:
+        if not node.is_constant:
+            self.formula.notes.names.setdefault(node, name)
+        return node
+
+    def kernel(
+        self,
+        out: Emitter,
+        *,
+        suffix: str,
+        about: str,
+        blocks: Node,
+        threads: int,
+        when: Node = TRUE,
+        independent_threads: bool = False,
+        buffers: Iterable[Buffer] = (),
+    ) -> Kernel:
+        name = f"{self.name}{suffix}_kernel"
+        params = sorted(
+            out.params, key=lambda param: (not isinstance(param, Pointer), self._place(out.params[param]))
+        )
+        text = render(
+            "families/kernel.cu.j2",
+            name=name,
+            about=" ".join(about.split()),
+            threads=threads,
+            params=[declaration(param, out.params[param]) for param in params],
+            tables={each: (table.dtype.c_name, entries_of(table)) for each, table in out.tables.items()},
+            lines=out.blocks.open[0].lines,
+        )
+        conditions = [each.text for each in (self.when, when != TRUE and sizes.on_host(when)) if each]
+        launch = Launch(
+            name,
+            tuple(params),
+            grid=(sizes.on_host(blocks),),
+            block=(Expr(str(threads)),),
+            when=Expr(" and ".join(f"({each})" for each in conditions)) if conditions else None,
+            early_start=True,
+            independent_threads=independent_threads,
+        )
+        return Kernel(text, launch, tuple(buffers))
+
+    def _place(self, name: str) -> int:
+        return self.spec_names.index(name) if name in self.spec_names else len(self.spec_names)
+
+
+def declaration(param: Param, name: str) -> str:
+    if isinstance(param, Pointer):
+        return f"{'' if param.written else 'const '}{param.dtype.c_name}* {name}"
+    return f"int64_t {name}" if isinstance(param, Stride) else f"{param.dtype.c_name} {name}"
+
+
+def entries_of(table: Tensor) -> str:
+    return ", ".join(cpp.literal(entry, table.dtype).text for entry in table.entries or ())

@@ -1,0 +1,68 @@
+// The functions of floats that formulas call.
+namespace ks {
+
+#define KS_BOTH_WIDTHS(name)                        \
+  KS_FN float name(float x) { return ::name##f(x); } \
+  KS_FN double name(double x) { return ::name(x); }
+KS_BOTH_WIDTHS(ceil)
+KS_BOTH_WIDTHS(cos)
+KS_BOTH_WIDTHS(erf)
+KS_BOTH_WIDTHS(exp)
+KS_BOTH_WIDTHS(exp2)
+KS_BOTH_WIDTHS(fabs)
+KS_BOTH_WIDTHS(floor)
+KS_BOTH_WIDTHS(log)
+KS_BOTH_WIDTHS(log2)
+KS_BOTH_WIDTHS(rint)
+KS_BOTH_WIDTHS(rsqrt)
+KS_BOTH_WIDTHS(sin)
+KS_BOTH_WIDTHS(sqrt)
+KS_BOTH_WIDTHS(tanh)
+
+KS_FN float pow(float x, float y) { return ::powf(x, y); }
+KS_FN double pow(double x, double y) { return ::pow(x, y); }
+KS_FN float fmin(float x, float y) { return ::fminf(x, y); }
+KS_FN double fmin(double x, double y) { return ::fmin(x, y); }
+KS_FN float fmax(float x, float y) { return ::fmaxf(x, y); }
+KS_FN double fmax(double x, double y) { return ::fmax(x, y); }
+KS_FN float fmod(float x, float y) { return ::fmodf(x, y); }
+KS_FN double fmod(double x, double y) { return ::fmod(x, y); }
+
+// Within one unit in the last place, and with none of a division's branches.
+KS_FN float quick_reciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / x;
+#endif
+}
+
+KS_FN float sigmoid(float x) { return quick_reciprocal(1 + exp(-x)); }
+KS_FN double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+
+template <class T>
+KS_FN T silu(T x) {
+  return x * sigmoid(x);
+}
+
+// Python's % and // of floats, except that a zero divisor gives 0.
+template <class T>
+KS_FN T float_mod(T a, T b) {
+  if (b == 0) return 0;
+  const T rest = fmod(a, b);
+  if (rest == 0) return b < 0 ? -T(0) : T(0);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+template <class T>
+KS_FN T float_floor_div(T a, T b) {
+  if (b == 0) return 0;
+  const T rest = fmod(a, b);
+  const T nearly = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+  if (nearly == 0) return T(0) * (a / b);
+  const T whole = floor(nearly);
+  return nearly - whole > T(0.5) ? whole + 1 : whole;
+}
+
+}  // namespace ks

@@ -1,0 +1,99 @@
+// Loads and stores of up to 16 bytes an instruction. One that is not `active` touches no memory.
+namespace ks {
+
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T lanes[N];
+
+  KS_FN T& operator[](int lane) { return lanes[lane]; }
+  KS_FN const T& operator[](int lane) const { return lanes[lane]; }
+};
+
+// On a GPU these are predicated instructions: a branch around each would keep loads from overlapping.
+#define KS_IF_ACTIVE(operand, instruction) \
+  "{ .reg .pred active; setp.ne.u32 active, " operand ", 0; @active " instruction "; }"
+
+template <class T>
+KS_FN T load(const T* from, bool active = true) {
+#ifdef __CUDA_ARCH__
+  const int flag = active;
+  if constexpr (sizeof(T) > 16) {
+    using Part = Pack<uint32_t, 4>;
+    Pack<Part, sizeof(T) / 16> parts;
+#pragma unroll
+    for (int i = 0; i < sizeof(T) / 16; ++i) parts[i] = load(reinterpret_cast<const Part*>(from) + i, active);
+    return bitcast<T>(parts);
+  } else if constexpr (sizeof(T) == 16) {
+    Pack<uint32_t, 4> words = {};
+    asm volatile(KS_IF_ACTIVE("%5", "ld.global.v4.b32 {%0, %1, %2, %3}, [%4]")
+                 : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+                 : "l"(from), "r"(flag));
+    return bitcast<T>(words);
+  } else if constexpr (sizeof(T) == 8) {
+    Pack<uint32_t, 2> words = {};
+    asm volatile(KS_IF_ACTIVE("%3", "ld.global.v2.b32 {%0, %1}, [%2]")
+                 : "+r"(words[0]), "+r"(words[1])
+                 : "l"(from), "r"(flag));
+    return bitcast<T>(words);
+  } else if constexpr (sizeof(T) == 4) {
+    uint32_t word = 0;
+    asm volatile(KS_IF_ACTIVE("%2", "ld.global.b32 %0, [%1]") : "+r"(word) : "l"(from), "r"(flag));
+    return bitcast<T>(word);
+  } else if constexpr (sizeof(T) == 2) {
+    uint16_t half = 0;
+    asm volatile(KS_IF_ACTIVE("%2", "ld.global.b16 %0, [%1]") : "+h"(half) : "l"(from), "r"(flag));
+    return bitcast<T>(half);
+  } else {
+    uint16_t byte = 0;
+    asm volatile(KS_IF_ACTIVE("%2", "ld.global.u8 %0, [%1]") : "+h"(byte) : "l"(from), "r"(flag));
+    return bitcast<T>(uint8_t(byte));
+  }
+#else
+  if (active) return *from;
+  return T{};
+#endif
+}
+
+template <class T>
+KS_FN void store(T* to, T value, bool active = true) {
+#ifdef __CUDA_ARCH__
+  const int flag = active;
+  if constexpr (sizeof(T) > 16) {
+    using Part = Pack<uint32_t, 4>;
+    const auto parts = bitcast<Pack<Part, sizeof(T) / 16>>(value);
+#pragma unroll
+    for (int i = 0; i < sizeof(T) / 16; ++i) store(reinterpret_cast<Part*>(to) + i, parts[i], active);
+  } else if constexpr (sizeof(T) == 16) {
+    const auto words = bitcast<Pack<uint32_t, 4>>(value);
+    asm volatile(KS_IF_ACTIVE("%5", "st.global.v4.b32 [%4], {%0, %1, %2, %3}")
+                 :: "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "l"(to), "r"(flag) : "memory");
+  } else if constexpr (sizeof(T) == 8) {
+    const auto words = bitcast<Pack<uint32_t, 2>>(value);
+    asm volatile(KS_IF_ACTIVE("%3", "st.global.v2.b32 [%2], {%0, %1}")
+                 :: "r"(words[0]), "r"(words[1]), "l"(to), "r"(flag) : "memory");
+  } else if constexpr (sizeof(T) == 4) {
+    asm volatile(KS_IF_ACTIVE("%2", "st.global.b32 [%1], %0")
+                 :: "r"(bitcast<uint32_t>(value)), "l"(to), "r"(flag) : "memory");
+  } else if constexpr (sizeof(T) == 2) {
+    asm volatile(KS_IF_ACTIVE("%2", "st.global.b16 [%1], %0")
+                 :: "h"(bitcast<uint16_t>(value)), "l"(to), "r"(flag) : "memory");
+  } else {
+    asm volatile(KS_IF_ACTIVE("%2", "st.global.u8 [%1], %0")
+                 :: "h"(uint16_t(bitcast<uint8_t>(value))), "l"(to), "r"(flag) : "memory");
+  }
+#else
+  if (active) *to = value;
+#endif
+}
+
+template <int N, class T>
+KS_FN Pack<T, N> load_pack(const T* from, bool active = true) {
+  return load(reinterpret_cast<const Pack<T, N>*>(from), active);
+}
+
+template <int N, class T>
+KS_FN void store_pack(T* to, Pack<T, N> values, bool active = true) {
+  store(reinterpret_cast<Pack<T, N>*>(to), values, active);
+}
+
+}  // namespace ks
