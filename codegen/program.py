@@ -56,6 +56,7 @@ class Launch:
     cooperative: bool = False
     early_start: bool = False  # it calls ks::wait_for_previous_kernel, so sm_90 may start it early
     independent_threads: bool = False  # no barrier, shuffle or wait: the CPU needs no fibers
+    either_store_wins: bool = False  # as in a formula, two stores to one element are no race
 
 
 @dataclass(frozen=True)

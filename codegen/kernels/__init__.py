@@ -12,24 +12,17 @@ from kernspec.codegen.formula.bindings import Bindings
 from kernspec.codegen.formula.graph import TRUE, Index, index_value
 from kernspec.codegen.formula.memory import Formula, Store, Tensor
 from kernspec.codegen.formula.statements import lower
-from kernspec.codegen.kernels import map as map_family
-from kernspec.codegen.kernels import reduce, scan
+from kernspec.codegen.kernels.families import FAMILIES
 from kernspec.codegen.kernels.origins import Origins
 from kernspec.codegen.kernels.prelude import prelude_for
 from kernspec.codegen.kernels.stage import Job, Kernel
+from kernspec.codegen.loader.forms import FAMILY_KNOBS
 from kernspec.codegen.model import FormulaStage, Role, Spec, Stage
 from kernspec.codegen.program import Program
 from kernspec.codegen.render import render
 from kernspec.codegen.variant import Variant
 
 __all__ = ["build_program", "knobs"]
-
-_FAMILIES: Mapping[str, Callable[[Job], list[Kernel]]] = {
-    "map": map_family.schedule,
-    "reduce": reduce.schedule,
-    "scan": scan.schedule,
-}
-_FAMILY_KNOBS = {"threads": (64, 128, 256, 512, 1024), "unroll": (1, 2, 4, 8, 16)}
 
 
 def build_program(spec: Spec, variant: Variant) -> Program:
@@ -56,7 +49,7 @@ def knobs(spec: Spec) -> Mapping[str, tuple[int, ...]]:
     found = dict(spec.tune)
     for number, stage in enumerate(spec.stages, 1):
         if isinstance(stage, FormulaStage):
-            for knob, values in _FAMILY_KNOBS.items():
+            for knob, values in FAMILY_KNOBS.items():
                 default = stage.schedule.get(knob, 0)
                 found[_knob_prefix(spec, number) + knob] = tuple(dict.fromkeys((default, *values)))
     return found
@@ -77,7 +70,7 @@ def _stage(stage: Stage, bindings: Bindings, job: Job, prefix: str) -> tuple[lis
 
         return [], [handwritten.build(stage, job.name, bindings, job.when, job.origins)]
     settings = {
-        knob: bindings.variant.knobs.get(prefix + knob, stage.schedule.get(knob, 0)) for knob in _FAMILY_KNOBS
+        knob: bindings.variant.knobs.get(prefix + knob, stage.schedule.get(knob, 0)) for knob in FAMILY_KNOBS
     }
     over = ", ".join(f"{name}: {extent}" for name, extent in stage.over.items())
     heading = f"{stage.family} over {{{over}}}\n{stage.body.text}".replace("\\", "").splitlines()
@@ -86,7 +79,7 @@ def _stage(stage: Stage, bindings: Bindings, job: Job, prefix: str) -> tuple[lis
 
 def _scheduled(family: str, job: Job) -> list[Kernel]:
     has_work = job.formula.effects and all(index.count.high > 0 for index in job.formula.over)
-    return _FAMILIES[family](job) if has_work else []
+    return FAMILIES[family](job) if has_work else []
 
 
 def _fills(bindings: Bindings, job: Job) -> Iterator[tuple[list[str], list[Kernel]]]:

@@ -14,7 +14,7 @@ import jinja2.sandbox
 from jinja2.lexer import Token, TokenStream
 
 from kernspec.codegen.dtypes import DTYPES, FLOAT64, INT32, INT64, DType
-from kernspec.codegen.errors import ArgumentError, Location, SpecError
+from kernspec.codegen.errors import Location, SpecError
 from kernspec.codegen.formula.bindings import Bindings
 from kernspec.codegen.formula.graph import Node
 from kernspec.codegen.formula.memory import Tensor
@@ -41,21 +41,13 @@ def build(stage: TemplateStage, name: str, bindings: Bindings, when: Expr | None
             Location(str(stage.template)), "a kernel opens with {{ signature }}, and this has none"
         )
 
-    def fixed(expr: Expr) -> Expr:
-        text = re.sub(
-            r"(?<![\w.])[A-Za-z]\w*",
-            lambda word: f"({knobs[word[0]]})" if word[0] in knobs else word[0],
-            expr.text,
-        )
-        return Expr(text, expr.where)
-
     launch = Launch(
         signature.name,
         tuple(scope.params),
-        grid=tuple(map(fixed, stage.grid)),
-        block=tuple(map(fixed, stage.block)),
-        when=when and fixed(when),
-        shared_bytes=stage.shared_bytes and fixed(stage.shared_bytes),
+        grid=stage.grid,
+        block=stage.block,
+        when=when,
+        shared_bytes=stage.shared_bytes,
         cooperative=stage.cooperative,
         early_start=not stage.cooperative
         and bool(re.search(r"^[^/\n]*ks::wait_for_previous_kernel\(", body, re.M)),
@@ -88,7 +80,7 @@ class _Scope:
             if isinstance(meaning, Node):
                 self._value(name, c_name, meaning.dtype, known, is_argument=name in spec.arguments)
             elif isinstance(meaning, Tensor):
-                self._tensor(c_name, meaning, spec.name)
+                self._tensor(c_name, meaning)
                 aligned |= {c_name} if meaning.layout.is_aligned else set()
 
     def _value(self, name: str, c_name: str, dtype: DType, known: Any, is_argument: bool) -> None:
@@ -100,19 +92,14 @@ class _Scope:
         dtype = FLOAT64 if dtype.is_float and dtype.size < 4 else dtype
         self.constants.append((dtype.c_name, c_name, cpp.literal(known, dtype).text))
 
-    def _tensor(self, c_name: str, tensor: Tensor, operation: str) -> None:
+    def _tensor(self, c_name: str, tensor: Tensor) -> None:
         if tensor.entries is not None:
             size = max(len(tensor.entries), 1)
             self.constants.append(
                 (f"__device__ {tensor.dtype.c_name}", f"{c_name}[{size}]", f"{{{entries_of(tensor)}}}")
             )
-        elif tensor.layout.is_contiguous:
+        else:  # with no stride among the parameters, a launcher refuses a tensor that is not contiguous
             self.params[Pointer(tensor.name, tensor.dtype, tensor.is_written)] = c_name
-        else:
-            raise ArgumentError(
-                f"{operation}: '{tensor.name}' must be contiguous for this hand-written kernel, and it is "
-                "strided; pass a contiguous copy"
-            )
 
 
 class _Signature:

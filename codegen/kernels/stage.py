@@ -77,6 +77,7 @@ class Job:
             block=(Expr(str(threads)),),
             when=Expr(" and ".join(f"({each})" for each in conditions)) if conditions else None,
             early_start=True,
+            either_store_wins=True,
             independent_threads=independent_threads,
         )
         return Kernel(text, launch, tuple(buffers))

@@ -18,9 +18,10 @@ from kernspec.codegen.kernels.placement import lane_of, pack_start
 def write_effects(out: Emitter, effects: Sequence[Effect], points: Sequence[Index]) -> None:
     """`points` are the loops in which a thread goes through its points."""
     out.prefetch(memory.nodes_of(effects))
-    for slots, group in itertools.groupby(effects, lambda effect: _slots(out, effect, points)):
+    with_slots = [(_slots(out, effect, points), effect) for effect in effects]
+    for slots, group in itertools.groupby(with_slots, lambda pair: pair[0]):
         with out.loops(slots):
-            for effect in group:
+            for _, effect in group:
                 if isinstance(effect, Store):
                     _store(out, effect, points)
                 else:

@@ -6,8 +6,16 @@ from kernspec.codegen.formula import integers, logic, memory
 from kernspec.codegen.formula.graph import TRUE, Index, Node, Run, constant
 from kernspec.codegen.formula.memory import Formula
 from kernspec.codegen.kernels import sizes
+from kernspec.codegen.kernels.families.points import (
+    BLOCK,
+    Access,
+    Width,
+    thread_in_block,
+    unflatten,
+    unrolled,
+    widths,
+)
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
-from kernspec.codegen.kernels.points import BLOCK, Access, Width, thread_in_block, unflatten, unrolled, widths
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros

@@ -23,11 +23,11 @@ from kernspec.codegen.formula.graph import (
     walk,
 )
 from kernspec.codegen.kernels import cpp, sizes
-from kernspec.codegen.kernels import map as map_family
 from kernspec.codegen.kernels.emitter import Emitter
+from kernspec.codegen.kernels.families import map as map_family
+from kernspec.codegen.kernels.families.points import BLOCK, Width, thread_in_block, unflatten
+from kernspec.codegen.kernels.families.rounds import partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
-from kernspec.codegen.kernels.points import BLOCK, Width, thread_in_block, unflatten
-from kernspec.codegen.kernels.rounds import partials, rounds
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros

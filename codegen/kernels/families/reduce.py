@@ -25,12 +25,20 @@ from kernspec.codegen.formula.graph import (
     index_value,
     walk,
 )
-from kernspec.codegen.kernels import map as map_family
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.emitter import Emitter
+from kernspec.codegen.kernels.families import map as map_family
+from kernspec.codegen.kernels.families.points import (
+    BLOCK,
+    Access,
+    Width,
+    thread_in_block,
+    unflatten,
+    unrolled,
+    widths,
+)
+from kernspec.codegen.kernels.families.rounds import needed, partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
-from kernspec.codegen.kernels.points import BLOCK, Access, Width, thread_in_block, unflatten, unrolled, widths
-from kernspec.codegen.kernels.rounds import needed, partials, rounds
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.program import Buffer
