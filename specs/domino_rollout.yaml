@@ -34,12 +34,12 @@ outputs:
     doc: The scores that each column was chosen from.
 define:
   # The kernel cuts each matrix into tiles of 128 x 256; its template explains the tasks and the mailboxes.
-  slices: max(ceil_div(hidden, 256), 1)
+  slices: max(ceil_div(hidden, 256), 1)  # of the state
+  gate_tiles: ceil_div(hidden, 128)  # down one gate of gru_weight_hh
   rank_tiles: max(ceil_div(rank, 128), 1)
   pool_tiles: ceil_div(pool, 128)
-  update_rows: 2 if batch > 4 else 1
-  update_groups: ceil_div(batch, update_rows)
-  tasks: slices * (3 * ceil_div(hidden, 128) + rank_tiles * update_groups) + batch * pool_tiles
+  update_rows: 2 if batch > 4 else 1  # so that batch 8 has a block for each task on 132 SMs
+  task_count: slices * (3 * gate_tiles + rank_tiles * ceil_div(batch, update_rows)) + batch * pool_tiles
   mail_words: 32 * (slices * (8 + 24 * slices + 4 * rank_tiles) + ceil_div(3 * pool_tiles, 32))
 scratch:
   mail:
@@ -103,7 +103,7 @@ check: |
           assert right.all(), f"scores row {column} has {got[~right][:4]}, expected {want[~right][:4]}"
 kernel:
   template: kernels/domino_rollout.cu.j2
-  grid: min(tasks, resident_blocks) if batch > 0 else 0
+  grid: min(task_count, resident_blocks) if batch > 0 else 0
   block: 256
   cooperative: true
 tune:
