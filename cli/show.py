@@ -10,7 +10,7 @@ from kernspec.cli import variant_flags as flags
 from kernspec.cli.console import note, print_json
 from kernspec.cli.options import Json, Op, UsageError, load_one_spec
 from kernspec.codegen import describe
-from kernspec.codegen.artifacts.cuda import cuda_file
+from kernspec.codegen.artifacts.cuda import whole_source
 from kernspec.codegen.model import Spec
 from kernspec.runtime.selection import select
 
@@ -30,7 +30,7 @@ def show(
         raise UsageError("--cuda prints CUDA, and cannot go with --json")
     if cuda:
         first, *others = select(spec, flags.selections([spec], settings, given, without, layouts)[spec])
-        print(cuda_file(spec, first), end="")
+        print(whole_source(spec, first), end="")
         if others:
             note(f"this is the first of {len(others) + 1} variants; choose another with --set and --given")
     elif settings or given or without or layouts:

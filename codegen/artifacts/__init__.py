@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kernspec.codegen import prose
 from kernspec.codegen.artifacts.bindings import bindings_module
-from kernspec.codegen.artifacts.cuda import cuda_file
+from kernspec.codegen.artifacts.cuda import cuda_files
 from kernspec.codegen.artifacts.pages import index_page, operation_page
 from kernspec.codegen.choices import example_variants
 from kernspec.codegen.inference import python_module
@@ -46,10 +46,11 @@ def artifacts(specs: Sequence[Spec], folders: Folders) -> dict[Path, str]:
         code / "spec.schema.json": _schema(),
         pages / "README.md": index_page(specs),
     }
+    cuda = cuda_files({spec: example_variants(spec)[0] for spec in specs})
+    texts |= {code / "cuda" / name: text for name, text in cuda.items()}
     if folders.are_builtin:
         texts[code / "inference_dims.py"] = python_module(load_inference_dims())
     for spec in specs:
-        texts[code / f"cuda/{spec.name}.cu"] = cuda_file(spec, example_variants(spec)[0])
         texts[pages / f"{spec.name}.md"] = operation_page(spec)
         texts[code / f"tests/test_{spec.name}.py"] = render(
             "python/test.py.j2", notice=prose.NOTICE, name=spec.name, locator=_locator(spec, code / "tests")

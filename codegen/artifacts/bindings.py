@@ -54,7 +54,9 @@ def _record_classes(specs: Sequence[Spec]) -> list[_RecordClass]:
                     _declared(field.name, _annotation(spec, used), field.default) for field, used in pairs
                 )
                 about = "\n".join(_entry(field.name, describe.about(field)) for field in record.fields)
-                own = _RecordClass(record.name, fields, f"{record.doc.strip() or record.name}\n\n{about}")
+                own = _RecordClass(
+                    record.name, fields, f"{record.doc.strip() or record.name}\n\nFields:\n{about}"
+                )
                 if record.name in operations or found.setdefault(record.name, own).fields != fields:
                     message = f"another of these specs gives '{record.name}' another meaning; rename one"
                     raise SpecError.at(record.where, message)

@@ -2,15 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from kernspec.codegen import describe, prose
 from kernspec.codegen.kernels import build_program
+from kernspec.codegen.kernels.prelude import prelude_for
 from kernspec.codegen.model import Spec
-from kernspec.codegen.program import Launch
+from kernspec.codegen.program import Launch, Program
+from kernspec.codegen.render import TEMPLATES
 from kernspec.codegen.variant import Variant
 
+HELPERS = "device-helpers.cuh"
 
-def cuda_file(spec: Spec, variant: Variant) -> str:
+
+def cuda_files(variants: Mapping[Spec, Variant]) -> dict[str, str]:
+    """A .cu for each operation, by name. The helpers that would bury its kernels go in one header."""
+    headers = [path.read_text(encoding="utf-8") for path in (TEMPLATES / "device").glob("*.cuh")]
+    files = {}
+    for spec, variant in variants.items():
+        program = build_program(spec, variant)
+        kernels = program.source
+        for header in headers:
+            kernels = kernels.replace(header, "", 1)
+        files[f"{spec.name}.cu"] = (
+            f'{_comment(spec, variant, program)}\n\n#include "{HELPERS}"\n\n{kernels.strip()}\n'
+        )
+    return {**files, HELPERS: f"// {prose.NOTICE}\n\n{prelude_for(''.join(files.values()))}"}
+
+
+def whole_source(spec: Spec, variant: Variant) -> str:
     program = build_program(spec, variant)
+    return f"{_comment(spec, variant, program)}\n\n{program.source.strip()}\n"
+
+
+def _comment(spec: Spec, variant: Variant, program: Program) -> str:
     paragraphs = [
         prose.NOTICE,
         describe.signature(spec),
@@ -19,8 +44,7 @@ def cuda_file(spec: Spec, variant: Variant) -> str:
         "Calls compile their own variant from the spec, and do not read this file.",
         *map(_launch, program.launches),
     ]
-    comment = prose.c_comment("\n\n".join(each.strip() for each in paragraphs if each))
-    return f"{comment}\n\n{program.source.strip()}\n"
+    return prose.c_comment("\n\n".join(each.strip() for each in paragraphs if each))
 
 
 def _launch(launch: Launch) -> str:

@@ -100,6 +100,9 @@ def test_docs_stay_text_in_python_cuda_and_markdown(kernspec_cli, doc):
 
     cuda = Path("generated/cuda/mine.cu").read_text()
     assert f"// {doc}" in cuda
+    cuda = cuda.replace(
+        '#include "device-helpers.cuh"', Path("generated/cuda/device-helpers.cuh").read_text()
+    )
     assert nvrtc.compile_program(Program("mine", cuda, ()), "sm_80").resources
 
     page = Path("generated/docs/mine.md").read_text()
