@@ -106,8 +106,8 @@ class Plan:
 
     def _prepare(self, variant: Variant) -> Launcher:
         spec = self._variants.spec
-        kernels = self._variants.load(variant, self.device)
-        values = {**self._values, "sm_count": kernels.sm_count}
+        kernels, knobs = self._variants.load(variant, self.device)
+        values = {**self._values, **knobs, "sm_count": kernels.sm_count}
         buffers = {}
         for index, buffer in enumerate(kernels.program.buffers, len(slot_indices(spec))):
             shape = (int(value_of(buffer.elements, values)),)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
-from kernspec.codegen.model import Spec
-from kernspec.codegen.program import Program
+from kernspec.codegen.errors import ArgumentError
+from kernspec.codegen.model import Spec, TemplateStage
+from kernspec.codegen.program import Pointer, Program, Stride
 from kernspec.codegen.variant import Variant
 from kernspec.runtime import driver, tuning
 from kernspec.runtime.arrays.view import HOST
@@ -25,10 +26,11 @@ class Variants:
     def __init__(self, spec: Spec, options: Options) -> None:
         self.spec = spec
         self.options = options
-        self._loaded: dict[Hashable, Kernels] = {}
+        self._loaded: dict[Hashable, tuple[Kernels, Mapping[str, int]]] = {}
         self._lock = threading.RLock()
 
-    def load(self, variant: Variant, device: int) -> Kernels:
+    def load(self, variant: Variant, device: int) -> tuple[Kernels, Mapping[str, int]]:
+        """The kernels, and the values of the spec's own knobs."""
         key = _key(variant), device
         if key not in self._loaded:
             with self._lock:
@@ -36,21 +38,23 @@ class Variants:
                     self._loaded[key] = self._load(variant, device)
         return self._loaded[key]
 
-    def _load(self, variant: Variant, device: int) -> Kernels:
+    def _load(self, variant: Variant, device: int) -> tuple[Kernels, Mapping[str, int]]:
         spec, options = self.spec, self.options
         knobs = options.knobs
         if knobs is None:
             knobs = {} if device == HOST else tuning.knobs_for(spec, variant, driver.gpu(device).name)
         program = program_for(spec, dataclasses.replace(variant, knobs=knobs))
+        _refuse_unread_strides(spec, variant, program)
         if options.rewrite:
             program = options.rewrite(program)
+        settings = {name: knobs.get(name, choices[0]) for name, choices in spec.tune.items()}
         if device == HOST:
             from kernspec.runtime.cpu_kernels import CpuKernels
 
-            return CpuKernels(program, options)
+            return CpuKernels(program, options), settings
         from kernspec.runtime.gpu_kernels import GpuKernels
 
-        return GpuKernels(program, driver.gpu(device), options.sm_count)
+        return GpuKernels(program, driver.gpu(device), options.sm_count), settings
 
 
 def program_for(spec: Spec, variant: Variant) -> Program:
@@ -66,3 +70,16 @@ def _key(variant: Variant) -> Hashable:
     statics = repr(sorted(variant.statics.items()))  # as text, since NaN != NaN and 0.0 == -0.0
     mappings = (frozenset(each.items()) for each in (variant.dtypes, variant.layouts, variant.knobs))
     return statics, *mappings, variant.given, variant.aliased, variant.wide
+
+
+def _refuse_unread_strides(spec: Spec, variant: Variant, program: Program) -> None:
+    """A hand-written kernel gets bare pointers, and would misread a tensor with gaps."""
+    if not any(isinstance(stage, TemplateStage) for stage in spec.stages):
+        return
+    for launch in program.launches:
+        bare = {param.name for param in launch.params if isinstance(param, Pointer)}
+        bare -= {param.tensor for param in launch.params if isinstance(param, Stride)}
+        if strided := sorted(name for name in bare if not variant.layout_of(name).is_contiguous):
+            raise ArgumentError(
+                f"'{strided[0]}' is strided, which a hand-written kernel cannot take; pass a contiguous copy"
+            )

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from kernspec.codegen.dtypes import DTYPES, DType
+from kernspec.codegen.dtypes import DTYPES, UINT8, DType
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.variant import ALIGNMENT
-from kernspec.runtime.arrays.view import HOST, Allocator, Library, Shape, View, unknown_dtype
+from kernspec.runtime.arrays.view import HOST, Allocator, Library, Shape, View, dense_strides, unknown_dtype
 
 TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items() if hasattr(torch, name)}
 FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
@@ -56,7 +56,8 @@ class Torch(Library):
 
     def allocator(self, shape: Shape, dtype: DType, device: int) -> Allocator:
         place = torch.device("cpu") if device == HOST else torch.device("cuda", device)
-        empty = functools.partial(torch.empty, shape, dtype=TO_TORCH[dtype], device=place)
+        strides = dense_strides(shape, UINT8)  # in elements; torch.empty takes longer to parse its arguments
+        empty = functools.partial(torch.empty_strided, shape, strides, dtype=TO_TORCH[dtype], device=place)
         current = self.current_stream(device)
 
         def allocate(stream: int) -> tuple[Any, int]:

@@ -62,7 +62,7 @@ def test_leading_axes_merge_when_their_strides_allow_and_are_refused_by_name_oth
 
 
 def test_a_hand_written_kernel_refuses_a_strided_tensor_by_name(load, place):
-    with pytest.raises(ArgumentError, match="reverse_rows: 'x' must be contiguous"):
+    with pytest.raises(ArgumentError, match="reverse_rows: 'x' is strided"):
         load("reverse_rows")(place.put(numbers(4, 16)[:, :8]))
 
 
