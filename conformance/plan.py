@@ -25,8 +25,8 @@ from kernspec.conformance.values import Style
 DEFAULT_CASES = 12
 MAX_FLAGS = 3  # the static bools that are tried in every combination
 
-# One either side of a vector, a warp and a block, and the sizes themselves.
-DYNAMIC_SIZES = (7, 32, 257, 9, 64, 31, 8, 255, 33, 1025, 16, 129, 3, 256, 17, 127, 2, 1023, 15, 65, 1024, 63)
+_EDGE_SIZES = (7, 257, 33, 9, 255, 31)  # one either side of a vector, a warp and a block
+_OTHER_SIZES = (32, 1025, 8, 129, 64, 17, 256, 1023, 16, 127, 1024, 15, 65, 63, 513, 128, 2049)
 _STYLES = (Style.EDGES, Style.DOMINANT, Style.SPECIAL, Style.EXTREMES, Style.TIES, Style.PLAIN, Style.EDGES)
 _STRIDED = (View.STEPPED, View.TRANSPOSED, View.REVERSED, View.BROADCAST)
 _MIXED = (View.DENSE, View.PITCHED, View.STEPPED, View.DENSE, View.MISALIGNED)
@@ -122,19 +122,21 @@ def drawn_cases(spec: Spec, base: Case, count: int) -> Iterator[Case]:
     """Cases that differ in their dynamic sizes and their values. More of them only adds to the end."""
     number = base.seed[-1]
     dims = dynamic_sizes(spec, base)
-    # A view of 0 or 1 elements is dense whatever its strides, which would be another variant.
-    tiny = [] if base.views else [(dim, size) for size in (0, 1) for dim in _turned(dims, number)]
+    drawn = 0
     for index in range(count):
-        turn = index + 5 * number
         wishes = {}
-        if index == 3 and tiny:
+        # A view of 0 or 1 elements is dense whatever its strides, which would be another variant.
+        may_be_tiny = not base.views and index // 6 < min(len(dims), 2)
+        if may_be_tiny and index == 3:
             wishes = dict.fromkeys(dims, 1)
-        elif index % 3 == 1 and tiny:
-            dim, size = tiny[(index // 6 + index % 2 * len(dims)) % len(tiny)]
-            wishes = {dim: size}
+        elif may_be_tiny and index % 3 == 1:
+            wishes = {_turned(dims, number + index // 6)[0]: index % 2}
         elif dims:
-            focus = _turned(dims, turn + turn // len(DYNAMIC_SIZES))
-            wishes = {focus[0]: DYNAMIC_SIZES[turn % len(DYNAMIC_SIZES)]}
+            # Each group goes on from about where the last one stopped, so that every dim meets every size.
+            sizes = _OTHER_SIZES if drawn % 2 else _EDGE_SIZES
+            laps, step = divmod(drawn // 2 + 4 * number, len(sizes))
+            wishes = {_turned(dims, laps + step)[0]: sizes[step]}
+            drawn += 1
         yield varied(base, str(index), index, wishes=wishes)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from kernspec.codegen.model import Spec
@@ -13,9 +14,9 @@ from kernspec.conformance.usage import size_names
 from kernspec.conformance.values import Style
 
 # Counts and not seconds, so that a replay comes to the same case on any machine.
-MAX_RUNS = 200
-MAX_COMPILES = 8
-REDRAWS = 3
+MAX_RUNS = 300
+MAX_COMPILES = 4  # for each static size
+REDRAWS = 6  # a smaller case has other values, which may miss the fault
 
 
 def shrink(spec: Spec, case: Case, fails: Callable[[Case], bool]) -> Case:
@@ -31,28 +32,29 @@ def shrink(spec: Spec, case: Case, fails: Callable[[Case], bool]) -> Case:
 class _Shrinker:
     def __init__(self, spec: Spec, case: Case, fails: Callable[[Case], bool]) -> None:
         self.spec, self.fails = spec, fails
-        self.runs = self.compiles = 0
+        self.runs = 0
+        self.compiles = collections.Counter[str]()
         self.best, self.sizes = case, self._sizes(case)
 
     def run(self) -> Case:
-        self._simplify()
+        self._simplify(views={}, aliased={}, leading_axes=1)
         names = sorted(self.sizes, key=lambda name: (name in self.spec.static, -self.sizes[name]))
         for name in names + [name for name in names if name not in self.spec.static]:
             while any(self._resize(name, size) for size in _smaller(self.sizes[name])):
                 pass
+        self._simplify(style=Style.PLAIN)  # last, since special values help a small case to fail
         return self.best
 
-    def _simplify(self) -> None:
-        plain: Mapping[str, Any] = {"views": {}, "aliased": {}, "leading_axes": 1, "style": Style.PLAIN}
+    def _simplify(self, **plain: Any) -> None:
         for field, value in plain.items():
             if getattr(self.best, field) != value:
                 self._attempt(dataclasses.replace(self.best, **{field: value}), must_shrink=False)
 
     def _resize(self, name: str, size: int) -> bool:
         is_static = name in self.spec.static
-        if is_static and self.compiles >= MAX_COMPILES:
+        if is_static and self.compiles[name] >= MAX_COMPILES:
             return False
-        self.compiles += is_static
+        self.compiles[name] += is_static
         arrays = [each.name for each in self.spec.arguments.values() if each.static and each.shape]
         freed = {*self.sizes, *arrays} if is_static else self.sizes.keys() - self.spec.static
         values = {key: value for key, value in self.best.scenario.values.items() if key not in freed}

@@ -22,7 +22,8 @@ from kernspec.conformance.domains import domain_of
 from kernspec.conformance.usage import size_names, through_defines
 from kernspec.conformance.values import Style, draw_array
 
-BUDGET = 2**18  # the elements of the largest tensor that a wish may lead to
+# The elements of a tensor that a wish may lead to: a dynamic size, and one that is static or for a launch.
+BUDGET, WIDE_BUDGET = 40_000, 2**17
 LARGEST_SIZE = 2**20
 _LADDER = (*range(10), *(2**bits + step for bits in range(4, 20) for step in (0, 1)))
 
@@ -34,8 +35,12 @@ def choose_values(spec: Spec, case: Case, rng: np.random.Generator) -> dict[str,
 
 def largest_tensor(spec: Spec, values: Mapping[str, Any]) -> int:
     """The elements of the largest tensor that `values` give a shape to."""
+    return max(_tensor_sizes(spec, values), default=0)
+
+
+def _tensor_sizes(spec: Spec, values: Mapping[str, Any]) -> list[int]:
     shapes = ([try_evaluate(axis, values) for axis in each.shape or ()] for each in spec.arguments.values())
-    return max((math.prod(shape) for shape in shapes if None not in shape), default=0)
+    return [0 if None in shape else math.prod(shape) for shape in shapes]
 
 
 def as_data(value: Any) -> Any:
@@ -60,11 +65,15 @@ class _Search:
         self.chosen: dict[str, Any] = {}
 
     def run(self) -> dict[str, Any]:
-        self.chosen = {name: self.case.wishes.get(name, int(self.rng.integers(2, 6))) for name in self.sizes}
+        self.chosen = {name: int(self.rng.integers(2, 6)) for name in self.sizes}
+        asked = {name: size for name, size in self.case.wishes.items() if name in self.chosen}
         for name, data in self.case.scenario.values.items():
             if self._is_tensor(name):
                 axes = zip(self.spec.arguments[name].shape or (), np.shape(data), strict=False)
-                self.chosen |= {axis.text: length for axis, length in axes if axis.text in self.chosen}
+                asked |= {axis.text: length for axis, length in axes if axis.text in self.chosen}
+        if self.case.wishes and largest_tensor(self.spec, self._resolved(self.chosen | asked)) > BUDGET:
+            self.chosen = dict.fromkeys(self.chosen, 2)
+        self.chosen |= asked
         self._fit_budget()
         for name, argument in self.hosted.items():
             if name not in self.sizes:
@@ -96,8 +105,13 @@ class _Search:
     def _fit_budget(self) -> None:
         """Halve the wishes that matter least, keeping each one's distance from a multiple of 8."""
         for name in reversed([name for name in self.case.wishes if name in self.chosen]):
-            while self.chosen[name] > 16 and largest_tensor(self.spec, self._resolved(self.chosen)) > BUDGET:
-                self.chosen[name] = self.chosen[name] // 16 * 8 + self.chosen[name] % 8
+            budget = WIDE_BUDGET if name in self.spec.static or self.case.conditions else BUDGET
+            while (size := self.chosen[name]) >= 16:
+                halved = {**self.chosen, name: size // 16 * 8 + size % 8}
+                now, then = (_tensor_sizes(self.spec, self._resolved(each)) for each in (self.chosen, halved))
+                if not any(before > max(budget, after) for before, after in zip(now, then, strict=True)):
+                    break
+                self.chosen = halved
 
     def _draw(self, argument: Argument, values: Mapping[str, Any], style: Style) -> Any:
         if self._keeps_default(argument.name):

@@ -24,7 +24,8 @@ def test_two_lines_give_a_users_suite_the_cases_under_xdist(tmp_path):
         text = SPEC.format(name=name, requires=requires, step=step)
         (tmp_path / "suite" / "kernels" / f"{name}.yaml").write_text(text)
     (tmp_path / "suite" / "test_kernels.py").write_text(
-        'from kernspec.testing import conformance_tests\ntest_kernels = conformance_tests("kernels", cases=2)\n'
+        "from kernspec.testing import conformance_tests\n"
+        'test_kernels = conformance_tests("kernels", cases=2)\n'
     )
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-n", "2", "-rA", "--strict-markers", "-k", "cpu-0 or cpu-requires"],

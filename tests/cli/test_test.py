@@ -56,7 +56,7 @@ def test_a_run_with_no_valid_case_fails(kernspec_cli, negate):
 def test_mutation_gives_the_share_and_the_survivors(kernspec_cli, negate):
     negate()
     (row,) = json.loads(kernspec_cli("test negate.yaml --mutate --cases 2 --json").out)
-    assert [each["mutant"] for each in row["survivors"]] == ["negate: __syncthreads() -> void()"]
+    assert [each["mutant"] for each in row["survivors"]] == ["negate_kernel: __syncthreads() -> void()"]
     assert (row["caught"], row["mutants"], row["percent"]) == (7, 8, 87.5)
 
 

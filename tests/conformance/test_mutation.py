@@ -62,7 +62,7 @@ def test_faults_are_caught_listed_or_excused(spec_of):
     assert verdicts["2", "60 + 4 -> 60 - 4"] is Verdict.CAUGHT  # in a constant, so compiled alone
     assert verdicts["4", "x + i -> x - i"] is Verdict.CAUGHT
     assert {each.where[-1] for each in score.survivors} == {"7"}  # a line that does nothing
-    assert [each.name for each in score.equivalents] == ["reverse: n >= 0 -> true"]
+    assert [each.name for each in score.equivalents] == ["reverse_kernel: n >= 0 -> true"]
     assert score.unused_equivalents == ["a < b -> a <= b"]
     assert score.caught + len(score.survivors) + 1 == len(score.findings)
 

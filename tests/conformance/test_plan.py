@@ -79,7 +79,7 @@ def test_every_launch_of_a_program_has_a_case(name):
 
 def test_a_permitted_aliasing_has_cases_in_one_memory(spec_of):
     spec = spec_of("""
-        name: double
+        name: twice
         inputs: {x: "float32[n]"}
         outputs: {y: {type: "float32[n]", may_alias: x}}
         reference: y = 2 * x

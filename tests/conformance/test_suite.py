@@ -21,7 +21,7 @@ reference: |
   known = (ids >= 0) & (ids < rows)
   y[known] = table[ids[known]]
 kernel: {template: kernel.cu.j2, grid: "ceil_div(n, 64)", block: 64}
-tune: {step: [64, 63]}
+tune: {step: [64, 65]}
 """
 KERNEL = """
 {{ signature }} {
@@ -102,4 +102,4 @@ def test_a_knob_that_breaks_the_kernel_is_found(spec_of):
     spec = spec_of(GATHER, KERNEL)
     like = draw_inputs(spec, Scenario("s"))
     assert first_failure(spec, "cpu", {"step": 64}, like) is None
-    assert first_failure(spec, "cpu", {"step": 63}, like) is not None
+    assert first_failure(spec, "cpu", {"step": 65}, like) is not None
