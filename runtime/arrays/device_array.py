@@ -20,6 +20,9 @@ from kernspec.runtime.arrays.numpy_arrays import NUMPY
 from kernspec.runtime.arrays.view import Allocator, Library, Shape, View, dense_strides
 from kernspec.runtime.casts import Array, numpy_dtype
 
+# Dropped while a blocking stream was being captured, when a use of the default stream spoils the graph.
+_waiting: dict[driver.Gpu, list[int]] = {}
+
 
 class _Memory:
     """Taken in the order of one stream, and given back in the order of another when it is dropped."""
@@ -35,9 +38,17 @@ class _Memory:
 def _free(gpu: driver.Gpu, pointer: int, stream: int) -> None:
     # A failure means that the context is lost, and its memory with it. The next call reports that.
     with contextlib.suppress(DeviceError):
-        if driver.gpu(gpu.index) is gpu:  # which it is not in a forked child
-            with gpu.beside_capture():
-                driver.call("cuMemFreeAsync", pointer, stream)
+        if driver.gpu(gpu.index) is not gpu:
+            return  # the memory is the parent's, from before a fork
+        with gpu.beside_capture():
+            cuda, waiting = driver.api(), _waiting.setdefault(gpu, [])
+            if not stream and cuda.cuStreamIsCapturing(0)[0]:
+                waiting.append(pointer)
+                return
+            driver.call("cuMemFreeAsync", pointer, stream)
+            with contextlib.suppress(IndexError):
+                while not stream:
+                    driver.call("cuMemFreeAsync", waiting.pop(), 0)
 
 
 class DeviceArray:

@@ -151,6 +151,8 @@ class FakeDriver:
         return OK, before
 
     def cuStreamIsCapturing(self, stream):
+        if self.capturing and not stream:  # every stream here is a blocking one
+            return error("STREAM_CAPTURE_IMPLICIT"), None
         return self._status("cuStreamIsCapturing"), real.CUstreamCaptureStatus(int(stream in self.capturing))
 
     def cuEventCreate(self, flags):

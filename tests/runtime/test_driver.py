@@ -119,6 +119,16 @@ def test_a_first_call_inside_a_capture_loads_without_spoiling_it(load, fake):
         op(x, x, stream=5)
 
 
+def test_an_array_dropped_during_a_capture_is_freed_only_after_it(fake):
+    dropped = to_device(X)
+    fake.capturing.add(5)
+    del dropped
+    assert len(fake.memory) == 1
+    fake.capturing.clear()
+    to_device(X)
+    assert not fake.memory
+
+
 def test_early_start_is_asked_for_only_from_sm_90(load, fake):
     for device in 0, 1:
         load("axpy")(to_device(X, device), to_device(X, device))

@@ -2,9 +2,15 @@
 
 import io
 
+import numpy as np
 import pytest
 
 from kernspec import ArgumentError
+from kernspec.codegen.loader import builtin_names
+from kernspec.codegen.model import Scenario
+from kernspec.conformance.draw import draw_inputs
+from kernspec.runtime import torch_schema
+from tests.runtime import places
 
 torch = pytest.importorskip("torch")
 
@@ -135,6 +141,30 @@ def test_opcheck_passes(load, device):
         (load("window").torch_operator.default, window),
     ]:
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", builtin_names())
+def test_every_built_in_compiles_to_its_eager_result_and_passes_opcheck(load, device, name):
+    op = load(name)
+    drawn = draw_inputs(op.spec, Scenario("any")).arguments
+
+    def arguments():
+        place, flat = (
+            places.Torch(device),
+            dict.fromkeys(name for name in op.spec.arguments if "." not in name),
+        )
+        for name, value in drawn.items():
+            flat[name] = place.put(value) if op.spec.arguments[name].is_tensor else np.array(value).tolist()
+        return torch_schema.as_keywords(flat)
+
+    def step(keywords):
+        return op(**keywords), [each for each in keywords.values() if isinstance(each, torch.Tensor)]
+
+    results = compiled(step, device, dynamic=True)(arguments())
+    torch.testing.assert_close(results, step(arguments()), rtol=0, atol=0, equal_nan=True)
+    keywords = arguments()
+    encoded = [torch_schema.encode(name, field, keywords) for field in torch_schema.fields(op.spec, ())]
+    torch.library.opcheck(op.torch_operator.default, encoded, test_utils=("test_schema", "test_faketensor"))
 
 
 def test_two_specs_with_one_name_are_two_operators(write_spec):
