@@ -13,7 +13,13 @@ from kernspec.codegen.errors import CompileError
 from kernspec.codegen.program import Program
 from kernspec.runtime import cache
 
-OPTIONS = ("--std=c++17", "--fmad=false", "--ptxas-options=-v")
+OPTIONS = (
+    "--std=c++17",
+    "--fmad=false",  # products round as they do on the CPU; sums fuse explicitly
+    "--minimal",  # quicker, for want of textures and the device-side runtime, which the CPU run lacks too
+    "--no-cache",  # NVRTC's own cache lives in the driver, and compiling must not start that
+    "--ptxas-options=-v",
+)
 
 _FILE = "kernspec.cu"
 _PLACE = re.compile(rf"{re.escape(_FILE)}\((\d+)\)")

@@ -8,11 +8,13 @@ import weakref
 from collections.abc import Hashable, Mapping
 
 from kernspec.codegen.errors import ArgumentError
+from kernspec.codegen.kernels import build_program
 from kernspec.codegen.model import Spec, TemplateStage
 from kernspec.codegen.program import Pointer, Program, Stride
 from kernspec.codegen.variant import Variant
 from kernspec.runtime import driver, tuning
 from kernspec.runtime.arrays.view import HOST
+from kernspec.runtime.gpu_kernels import GpuKernels
 from kernspec.runtime.launches import Kernels
 from kernspec.runtime.options import Options
 
@@ -52,14 +54,10 @@ class Variants:
             from kernspec.runtime.cpu_kernels import CpuKernels
 
             return CpuKernels(program, options), settings
-        from kernspec.runtime.gpu_kernels import GpuKernels
-
         return GpuKernels(program, driver.gpu(device), options.sm_count), settings
 
 
 def program_for(spec: Spec, variant: Variant) -> Program:
-    from kernspec.codegen.kernels import build_program
-
     programs, key = _programs.setdefault(spec, {}), _key(variant)
     if key not in programs:
         programs[key] = build_program(spec, variant)
