@@ -28,7 +28,18 @@ _COMMON = (
     *("-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-fno-stack-protector"),
     "-U_FORTIFY_SOURCE",
 )
-_CHECKS = "alignment,integer-divide-by-zero"
+_GCC_ACCESS_HOOKS = ("-fsanitize=thread", "--param=tsan-distinguish-volatile=1")
+_GCC_CHECKS = ("-fsanitize=alignment,bounds,integer-divide-by-zero", "-fsanitize-coverage=trace-pc")
+# Behind the driver's back, or zig builds and links sanitizer libraries of its own.
+_CLANG_ACCESS_HOOKS = (
+    *("-Xclang", "-fsanitize=thread"),
+    *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
+)
+_CLANG_CHECKS = (
+    *("-Xclang", "-fsanitize=alignment,array-bounds,integer-divide-by-zero"),
+    *("-Xclang", "-fsanitize-recover=alignment,array-bounds,integer-divide-by-zero"),
+    *("-Xclang", "-fsanitize-coverage-type=3", "-Xclang", "-fsanitize-coverage-trace-pc"),
+)
 
 
 @dataclass(frozen=True)
@@ -44,33 +55,21 @@ class Compiler:
     def runtime_flags(self) -> tuple[str, ...]:
         # Shadow stacks would refuse a fiber's switch.
         plain_returns = ("-fcf-protection=none",) if platform.machine() == "x86_64" else ()
-        return (*_COMMON, "-O2", "-g0", "-pthread", *plain_returns)
+        no_cpp_library = ("-nostdlib++",) if self.is_clang else ()  # zig would take minutes to build it
+        return (*_COMMON, "-O2", "-g0", "-pthread", *plain_returns, *no_cpp_library)
 
     def program_flags(self, *, checked: bool, polls: bool) -> tuple[str, ...]:
         """`polls` asks for a callback at each volatile read, where a waiting thread lets others run."""
         flags = [*_COMMON, "-nostdlib", "-fstack-clash-protection", *_instruction_sets()]
+        # Any optimisation would split wide accesses, and merge the lines that reports name.
+        flags += ["-O0", "-DKS_CHECKED", "-gdwarf-4", "-gz=none", "-g1"] if checked else ["-O2", "-g0"]
         if self.is_clang:
             flags += ["-Wno-c++11-narrowing", "-fno-sanitize=undefined"]
         if checked or polls:
-            flags += ["-fsanitize=thread"]
-            if self.is_clang:
-                flags += [
-                    "-mllvm",
-                    "-tsan-distinguish-volatile",
-                    "-mllvm",
-                    "-tsan-instrument-read-before-write",
-                ]
-            else:
-                flags += ["--param=tsan-distinguish-volatile=1"]
-        if not checked:
-            return (*flags, "-O2", "-g0")
-        # Any optimisation would split wide accesses, and merge the lines that reports name.
-        flags += ["-O0", "-DKS_CHECKED", "-gdwarf-4", "-gz=none", "-g1", "-fsanitize-coverage=trace-pc"]
-        if not self.is_clang:
-            return (*flags, f"-fsanitize={_CHECKS},bounds")
-        # Behind the driver's back, or zig links a sanitizer library of its own.
-        checks = f"{_CHECKS},array-bounds"
-        return (*flags, "-Xclang", f"-fsanitize={checks}", "-Xclang", f"-fsanitize-recover={checks}")
+            flags += _CLANG_ACCESS_HOOKS if self.is_clang else _GCC_ACCESS_HOOKS
+        if checked:
+            flags += _CLANG_CHECKS if self.is_clang else _GCC_CHECKS
+        return tuple(flags)
 
     @property
     def program_libraries(self) -> tuple[str, ...]:
@@ -108,7 +107,6 @@ def _find(chosen: str, path: str) -> Compiler:
 
 def _zig() -> list[str]:
     package = importlib.util.find_spec("ziglang")
-    # `cc` compiles C++ too, and unlike `c++` it does not build a C++ library first.
     return [str(Path(package.origin).with_name("zig")), "cc"] if package and package.origin else []
 
 
@@ -130,7 +128,8 @@ def _run(command: Sequence[str], folder: Path | None) -> subprocess.CompletedPro
     return subprocess.run(
         command,
         cwd=folder,
-        env={**os.environ, "LC_ALL": "C"},  # diagnostics are parsed
+        # The diagnostics are parsed, and zig would keep a copy of every kernel for ever.
+        env={**os.environ, "LC_ALL": "C", **({"ZIG_LOCAL_CACHE_DIR": str(folder)} if folder else {})},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",

@@ -82,7 +82,7 @@ class Module:
         if not self.checked:
             self._run(index, job, shared_bytes, ())
             return
-        job.checked, job.either_store_wins = True, self._formulas[index]
+        job.checked, job.either_store_wins = True, launch.either_store_wins
         job.image, job.image_bytes, job.place = self._address, self._image_bytes, self._variables.place
         job.patience = patience + _PATIENCE_PER_ELEMENT * sum(region.elements for region in regions)
         isolation = Isolation(regions)
@@ -142,7 +142,3 @@ class Module:
     @functools.cached_property
     def _lines(self) -> list[tuple[int, int]]:
         return self._image.lines()
-
-    @functools.cached_property
-    def _formulas(self) -> list[bool]:
-        return source.formula_launches(self.program)

@@ -57,21 +57,6 @@ def may_poll(program: Program) -> bool:
     return "" in _VOLATILE_DATA.findall(without_comments(program.source))
 
 
-def formula_launches(program: Program) -> list[bool]:
-    """For each launch, whether its kernel has lines from the spec file itself, as only a formula's has."""
-    formulas, kernel = set(), None
-    for number, line in enumerate(program.source.split("\n"), 1):
-        if "__global__" in line:
-            kernel = None
-        if kernel is None:
-            kernel = next(
-                (each.kernel for each in program.launches if f" {each.kernel}(" in f" {line}"), None
-            )
-        if number in program.origins and program.origins[number].file.lower().endswith((".yaml", ".yml")):
-            formulas.add(kernel)
-    return [launch.kernel in formulas for launch in program.launches]
-
-
 def param_offsets(launch: Launch) -> tuple[int, ...]:
     """Where each parameter starts under natural alignment, and then where the last one ends."""
     offsets, end = [], 0

@@ -13,6 +13,8 @@ struct Access {
 };
 
 class Checker {
+  static constexpr unsigned STEPS_PER_RECORD = 16;  // so that steps stand for time
+
   struct Watched {
     const Area* area;
     uintptr_t start;
@@ -228,6 +230,7 @@ class Checker {
     Touch touch = {nullptr, access, thread->site};
     touch.watched = locate(touch);
     if (!touch.watched || !touch.watched->area->writable) return;
+    steps += STEPS_PER_RECORD;
     if (access.atomic && held_read.access.address == access.address) held_read.access.atomic = true;
     settle_read();
     if (access.writes) {

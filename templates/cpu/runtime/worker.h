@@ -24,7 +24,7 @@ struct Worker;
 inline __thread Worker* worker;
 
 struct Worker {
-  static constexpr unsigned POLLS_PER_TURN = 4, STEPS_PER_SWITCH = 8;
+  static constexpr unsigned POLLS_PER_TURN = 4, STEPS_PER_SWITCH = 16;
   static constexpr u64 UNDEFINED = 0x7ff8dead7fc0dead;  // NaN as a float and as a double
 
   // Kept from launch to launch.

@@ -85,7 +85,7 @@ BUGS = {
     ),
     "pointer that runs off one shared array towards the next": Bug(
         "out of bounds",
-        "writes shared first[64], and first has 256 bytes",
+        "writes shared first[64] (4 bytes), and first has 256 bytes",
         """
         __shared__ float first[64];
         __shared__ float second[64];
@@ -96,7 +96,7 @@ BUGS = {
     ),
     "too little dynamic shared memory": Bug(
         "out of bounds",
-        "writes shared row[63], and row has 252 bytes",
+        "writes shared row[63] (4 bytes), and row has 252 bytes",
         """
         extern __shared__ float row[];
         row[t] = x[i];  // BUG

@@ -93,7 +93,7 @@ def test_an_output_may_be_the_memory_of_an_input(run):
 
 
 def test_in_a_formula_either_store_wins_but_a_read_of_it_is_a_race(kernels, run):
-    formula = kernels(SOURCE, checked=True, file="spec.yaml").run
+    formula = kernels(SOURCE, checked=True, either_store_wins=True).run
     formula("overwrite", 2, 8, y := shorts(1))
     assert 0 <= y[0] < 8
     with pytest.raises(KernelFault, match="race"):
