@@ -12,7 +12,8 @@ from kernspec.cli.console import note
 from kernspec.cli.options import UsageError
 from kernspec.codegen.errors import ArgumentError, KernspecError
 
-# Each command is the function of its name, in the module of its name.
+# Each command is the function of its name, in the module of its name. Once imported, such a module hides
+# any built-in of that name from this file.
 COMMANDS = {
     "list": "List operations.",
     "show": "Show an operation's signature, constraints and source.",
@@ -32,7 +33,7 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line, and exit with 0 when all is fine, 1 on a failure and 2 on wrong usage."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    words = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
