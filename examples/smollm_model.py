@@ -4,7 +4,7 @@
     python examples/smollm_model.py [--device cpu] [--model FOLDER]
 
 The checkpoint is bfloat16, and so is the table that both models read. The layers run in float32 here: in
-bfloat16 the stock norm rounds twice where the spec rounds once, and thirty layers would magnify that.
+bfloat16 the stock norm rounds twice where the spec rounds once, so no tight tolerance would hold.
 """
 
 import argparse

@@ -12,12 +12,13 @@ from benchmarks.worker import WorkerError  # noqa: E402
 from kernspec.conformance.bench import timing  # noqa: E402
 
 REHEARSAL = Settings(rehearsal=True, peers=False)
-ONE_OF_EACH = list({name.partition(",")[0]: name for name in ROWS}.values())
+ONE_OF_EACH = list({name.partition(",")[0]: name for name in reversed(ROWS)}.values())
 
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
     monkeypatch.setattr(timing, "REPLAYS", 1)
+    monkeypatch.setattr(timing, "MOST_CALLS", timing.ROTATED_SETS)
     monkeypatch.setattr(host, "BURST", 2)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)

@@ -7,9 +7,12 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 @pytest.fixture
 def example():
-    pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
     pytest.importorskip("transformers")
-    return importlib.import_module("examples.smollm_model")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on a busy machine, threads that spin for each other take ten times as long
+    yield importlib.import_module("examples.smollm_model")
+    torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("device", DEVICES)
