@@ -31,6 +31,11 @@ class Selection:
 
 def select(spec: Spec, selection: Selection) -> list[Variant]:
     """The variants, with each permitted aliasing. A name in `unset_statics` gets an example's value."""
+    for name, layouts in selection.layouts.items():
+        if _is_hand_written(spec) and not all(layout.is_contiguous for layout in layouts):
+            raise ArgumentError(
+                f"{spec.name} has a hand-written kernel, so '{name}' must be dense or unaligned"
+            )
     variants: list[Variant] = []
     reason = "`requires` allows no call with these dtypes and optional arguments"
     for combination in _combinations(spec, selection):
@@ -56,7 +61,7 @@ def unset_statics(spec: Spec, selection: Selection) -> list[str]:
 
 def with_fallbacks(spec: Spec, variants: Sequence[Variant]) -> list[Variant]:
     """`variants`, then for each one a slower one that takes any alignment, strides and sizes it can."""
-    is_hand_written = any(isinstance(stage, TemplateStage) for stage in spec.stages)
+    is_hand_written = _is_hand_written(spec)
     every = list(variants)
     for variant in variants:
         layouts = {
@@ -68,6 +73,10 @@ def with_fallbacks(spec: Spec, variants: Sequence[Variant]) -> list[Variant]:
         fallback = replace(variant, layouts=layouts, wide=True, knobs={})
         every += [] if fallback in every else [fallback]
     return every
+
+
+def _is_hand_written(spec: Spec) -> bool:
+    return any(isinstance(stage, TemplateStage) for stage in spec.stages)
 
 
 def _combinations(spec: Spec, selection: Selection) -> Iterator[Combination]:

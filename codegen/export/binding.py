@@ -31,7 +31,7 @@ class Binding:
         self.shaped_inputs = [each for each in spec.with_role(Role.INPUT) if each.shape is not None]
 
     def text(self, expr: Expr) -> str:
-        device = {"sm_count": "_call.sm_count()", "resident_blocks": "_resident_blocks()"}
+        device = {"sm_count": "_call.sm_count()", "resident_blocks": "_call.resident_blocks(_launch)"}
         return to_cpp(expr, device | self.names)
 
     def texts(self, exprs: Iterable[Expr]) -> str:

@@ -26,12 +26,12 @@ def test_each_command_has_help_and_its_flags_are_in_the_manual(kernspec_cli, com
     assert {flag for flag in flags if flag not in manual} == set()
 
 
-def test_help_starts_without_cuda_or_the_generator():
+def test_help_starts_without_cuda_or_any_commands_libraries():
     script = "import sys, kernspec.cli\ntry: kernspec.cli.main(['--help'])\nfinally: print(*sys.modules)"
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True
     )
-    assert {"cuda", "kernspec.codegen.kernels", "kernspec.conformance", "torch"}.isdisjoint(
+    assert {"cuda.bindings.driver", "safetensors", "kernspec.conformance", "torch"}.isdisjoint(
         result.stdout.split()
     )
 

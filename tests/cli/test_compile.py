@@ -108,6 +108,7 @@ def test_an_error_in_a_hand_written_kernel_is_reported_at_its_line(kernspec_cli)
     [
         ("embedding_lookup --arch sm_87", "--set groups=... --set hidden=..."),
         (f"{LOOKUP} --arch sm_87 --name my-ops", "C identifier"),
+        (f"{AWKWARD.parent}/host_values.yaml --arch sm_87 --layout real=strided", "dense or unaligned"),
         (f"{LOOKUP} --arch sm_90a", "write sm_90"),
     ],
 )

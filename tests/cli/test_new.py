@@ -6,10 +6,11 @@ from kernspec.codegen.loader import load_spec
 
 
 @pytest.mark.parametrize("template", ["map", "reduce", "scan", "cuda"])
-def test_a_new_spec_passes_its_tests(kernspec_cli, template):
+def test_a_new_spec_passes_its_first_tests(kernspec_cli, template):
+    """.ci/installed runs all of them."""
     kernspec_cli(f"new kernels/mine --template {template}")
     assert load_spec("kernels/mine.yaml").name == "mine"
-    kernspec_cli("test kernels/mine.yaml --device cpu --cases 3")
+    kernspec_cli("test kernels/mine.yaml --device cpu --case 1")
 
 
 @pytest.mark.parametrize("name", ["on", "no", "null", "exp"])

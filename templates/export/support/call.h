@@ -3,15 +3,23 @@
 constexpr int WORKSPACE_ALIGNMENT = 256;
 constexpr int EARLY_START_ARCH = 90;
 
-enum LaunchTraits { PLAIN = 0, COOPERATIVE = 1, EARLY_START = 2 };
+enum LaunchTraits { PLAIN, COOPERATIVE, EARLY_START };
 
 using Axes = std::initializer_list<Number>;
 using Aliases = std::initializer_list<std::pair<const Tensor*, const Tensor*>>;
 
 struct Launch {
+  const Program& program;
+  const char* kernel;
+  std::vector<Number> block;
+  Number shared_bytes;
+  LaunchTraits traits;
+};
+
+struct Planned {
   Handle function;
   LaunchConfig config;
-  int traits;
+  LaunchTraits traits;
   std::vector<uint64_t> parameters;
 };
 
@@ -59,32 +67,24 @@ class Call {
     return bytes ? reinterpret_cast<uintptr_t>(workspace_) + start : 0;
   }
 
-  // `grid` is a function of resident_blocks, which is worked out only when it is called for.
-  template <class Grid>
-  void plan(const Program& program, const char* kernel, Grid grid, Axes block, const Number& shared_bytes, int traits,
-            std::initializer_list<uint64_t> parameters) {
-    Launch launch{nullptr, {{1, 1, 1}, {1, 1, 1}, 0, stream_, nullptr, 0}, traits, parameters};
-    LaunchConfig& config = launch.config;
-    config.shared_bytes = static_cast<unsigned>(bounded("the shared memory", shared_bytes, 0, INT32_MAX));
-    const auto function = [&] { return device().function(program, kernel, static_cast<int>(config.shared_bytes)); };
-    const auto threads = [&] {
-      return static_cast<int>(bounded("a block's size", fill(config.block, block, {1024, 1024, 64}), 1, 1024));
-    };
-    const auto resident_blocks = [&] {
-      int per_sm = 0;
-      driver().blocks_per_sm(&per_sm, function(), threads(), config.shared_bytes);
-      if (!per_sm) fail(KERNSPEC_DEVICE_ERROR, "not one block of %s fits on this GPU", kernel);
-      return per_sm * sm_count();
-    };
-    const Array grid_axes = grid(resident_blocks);
-    if (!all(grid_axes)) return;
-    threads();
-    const Number blocks = fill(config.grid, grid_axes.values, {INT32_MAX, UINT16_MAX, UINT16_MAX});
-    if (traits & COOPERATIVE && blocks > resident_blocks()) {
-      fail(KERNSPEC_DEVICE_ERROR, "%s is cooperative, and this GPU cannot hold its %s blocks", kernel, text(blocks).c_str());
+  Number resident_blocks(const Launch& launch) {
+    unsigned block[3];
+    int per_sm = 0;
+    driver().blocks_per_sm(&per_sm, function(launch), threads(launch, block), shared_bytes(launch));
+    if (!per_sm) fail(KERNSPEC_DEVICE_ERROR, "not one block of %s fits on this GPU", launch.kernel);
+    return per_sm * sm_count();
+  }
+
+  void plan(const Launch& launch, Axes grid, std::initializer_list<uint64_t> parameters) {
+    if (!all(list(grid))) return;
+    LaunchConfig config{{}, {}, shared_bytes(launch), stream_, nullptr, 0};
+    threads(launch, config.block);
+    const Number blocks = fill(config.grid, grid, {INT32_MAX, UINT16_MAX, UINT16_MAX});
+    if (launch.traits == COOPERATIVE && blocks > resident_blocks(launch)) {
+      fail(KERNSPEC_DEVICE_ERROR, "%s is cooperative, and this GPU cannot hold its %s blocks", launch.kernel,
+           text(blocks).c_str());
     }
-    launch.function = function();
-    launches_.push_back(std::move(launch));
+    launches_.push_back({function(launch), config, launch.traits, parameters});
   }
 
   // The last statement of an operation, while its tensors are still alive.
@@ -93,7 +93,7 @@ class Call {
     if (is_query) return;
     if (!is_planned_) refuse_layout();
     check_workspace();
-    for (Launch& launch : launches_) start(launch);
+    for (Planned& launch : launches_) start(launch);
   }
 
  private:
@@ -106,10 +106,23 @@ class Call {
 
   // Sets the axes of a grid or a block, and gives their product.
   static Number fill(unsigned* axes, const std::vector<Number>& lengths, const int64_t (&limits)[3]) {
-    for (size_t axis = 0; axis < lengths.size(); ++axis) {
-      axes[axis] = static_cast<unsigned>(bounded("an axis of a launch", lengths[axis], 1, limits[axis]));
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const Number length = axis < lengths.size() ? lengths[axis] : 1;
+      axes[axis] = static_cast<unsigned>(bounded("an axis of a launch", length, 1, limits[axis]));
     }
     return Number(axes[0]) * axes[1] * axes[2];
+  }
+
+  static int threads(const Launch& launch, unsigned* block) {
+    return static_cast<int>(bounded("a block's size", fill(block, launch.block, {1024, 1024, 64}), 1, 1024));
+  }
+
+  static unsigned shared_bytes(const Launch& launch) {
+    return static_cast<unsigned>(bounded("the shared memory", launch.shared_bytes, 0, INT32_MAX));
+  }
+
+  Handle function(const Launch& launch) {
+    return device().function(launch.program, launch.kernel, static_cast<int>(shared_bytes(launch)));
   }
 
   Device& device() {
@@ -141,11 +154,11 @@ class Call {
     for (const Tensor* tensor : tensors_) check_apart(workspace, *tensor);
   }
 
-  void start(Launch& launch) {
+  void start(Planned& launch) {
     LaunchAttribute attribute{0, {1}};
-    if (launch.traits & COOPERATIVE) {
+    if (launch.traits == COOPERATIVE) {
       attribute.id = LAUNCH_COOPERATIVE;
-    } else if (launch.traits & EARLY_START && device().arch >= EARLY_START_ARCH) {
+    } else if (launch.traits == EARLY_START && device().arch >= EARLY_START_ARCH) {
       attribute.id = LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION;
     }
     launch.config.attributes = attribute.id ? &attribute : nullptr;
@@ -163,7 +176,7 @@ class Call {
   bool is_exported_ = false;
   bool is_planned_ = false;
   std::vector<const Tensor*> tensors_;
-  std::vector<Launch> launches_;
+  std::vector<Planned> launches_;
   std::optional<ContextScope> scope_;
   Device* device_ = nullptr;
 };

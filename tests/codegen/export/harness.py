@@ -119,10 +119,9 @@ class Export:
                 SimpleNamespace(launch=program.launches[index], variant=variant, arch=arch, **facts)
             )
             if not self.launch_result:
+                resident = self.setting("sm_count").value * self.setting("blocks_per_sm").value
                 packed = _packed(program.launches[index].params, parameters)
-                _module(program).launch(
-                    index, grid, block, sizes[6], packed, sm_count=self.setting("sm_count").value
-                )
+                _module(program).launch(index, grid, block, sizes[6], packed, sm_count=resident)
         except Exception as error:
             self.error = error
         return self.launch_result

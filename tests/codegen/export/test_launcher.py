@@ -84,7 +84,7 @@ def export(built):
     for name, value in {
         "arch": 90,
         "sm_count": 4,
-        "blocks_per_sm": 2,
+        "blocks_per_sm": 1,
         "pointer_device": 0,
         "loads": 0,
     }.items():
@@ -299,13 +299,13 @@ def test_scratch_comes_from_the_workspace_unless_it_is_passed(export):
 
 
 def test_a_cooperative_grid_is_sized_from_occupancy_and_never_exceeds_it(export):
-    export.setting("blocks_per_sm").value = 1
+    export.setting("blocks_per_sm").value = 2
     export.setting("sm_count").value = 3
     export.operations["host_values"](**host_values())
     (launch,) = export.launches
-    assert (launch.grid, launch.block, launch.attribute) == ([3, 1, 1], [32, 1, 1], harness.COOPERATIVE)
+    assert (launch.grid, launch.block, launch.attribute) == ([6, 1, 1], [32, 1, 1], harness.COOPERATIVE)
     assert export.setting("shared_limit").value == 60000
-    with pytest.raises(RefusedError, match="cannot hold its 4 blocks"):
+    with pytest.raises(RefusedError, match="cannot hold its 7 blocks"):
         export.operations["host_values"](**host_values(a=12345))
 
 
