@@ -33,6 +33,7 @@ class Space(enum.IntEnum):
     TENSOR = 0
     SHARED = enum.auto()
     GLOBAL_VARIABLE = enum.auto()
+    GUARD = enum.auto()
 
 
 class Area(ctypes.Structure):

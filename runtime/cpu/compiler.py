@@ -60,7 +60,7 @@ class Compiler:
 
     def program_flags(self, *, checked: bool, polls: bool) -> tuple[str, ...]:
         """`polls` asks for a callback at each volatile read, where a waiting thread lets others run."""
-        flags = [*_COMMON, "-nostdlib", "-fstack-clash-protection", *_instruction_sets()]
+        flags = [*_COMMON, "-fstack-clash-protection", *_instruction_sets()]
         # Any optimisation would split wide accesses, and merge the lines that reports name.
         flags += ["-O0", "-DKS_CHECKED", "-gdwarf-4", "-gz=none", "-g1"] if checked else ["-O2", "-g0"]
         if self.is_clang:
@@ -73,8 +73,8 @@ class Compiler:
 
     @property
     def program_libraries(self) -> tuple[str, ...]:
-        """What supplies 128-bit division. zig brings its own."""
-        return () if self.command[-1] == "cc" and self.is_clang else ("-lgcc",)
+        """As few as supply 128-bit division, because each one lengthens the link."""
+        return ("-nostdlib++",) if self.is_clang else ("-nostdlib", "-lgcc")
 
     def run(self, arguments: Sequence[str], folder: Path) -> str | None:
         """Compile in `folder`. Gives the diagnostics if it fails."""

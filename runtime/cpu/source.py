@@ -19,12 +19,13 @@ _DYNAMIC_SHARED = re.compile(
     r"(?:\bextern\b[^;{}]*?\b__shared__|\b__shared__\s+extern)\b[^;{}]*?\b(\w+)\s*\[\s*\](?:\s*\[[^\]]*\])*"
 )
 _STATIC_SHARED = re.compile(r"\b__shared__\b[^;{}#]*;")
+_VECTOR_IN_UNION = re.compile(r"\bunion\b[^}]*\bu?(?:char|short|int|long|longlong|float|double)[24]\b")
 _VOLATILE_DATA = re.compile(r"\b(asm\s+|__asm__\s+)?volatile\b")
 
 
 def translation_unit(program: Program, *, checked: bool) -> str:
     source = without_comments(program.source)
-    source = _DYNAMIC_SHARED.sub(r'\g<0> asm("ks_cpu_dynamic_shared")', source)
+    source = _DYNAMIC_SHARED.sub(_labelled, source)
     if checked:
         # Gaps, so that running off one shared variable does not land in the next.
         numbers = itertools.count()
@@ -40,6 +41,7 @@ def translation_unit(program: Program, *, checked: bool) -> str:
         source=source,
         launches=launches,
         dynamic_shared=_dynamic_shared_symbols(program.source),
+        vectors_in_unions=bool(_VECTOR_IN_UNION.search(source)),
         max_shared_bytes=MAX_SHARED_BYTES,
         file_name=FILE_NAME,
         line_offset=LINE_OFFSET,
@@ -77,6 +79,12 @@ def without_comments(source: str) -> str:
     return _COMMENT_OR_STRING.sub(
         lambda found: found[0] if found[0][0] == '"' else " " + "\\\n" * found[0].count("\n"), source
     )
+
+
+def _labelled(declaration: re.Match[str]) -> str:
+    """Point an `extern __shared__` array at the one pool. `thread_local` would look for an initialiser."""
+    text = re.sub(r"\bextern\b", "extern __thread", declaration[0].replace("__shared__", ""))
+    return f'{text} asm("ks_cpu_dynamic_shared")'
 
 
 def _dynamic_shared_symbols(source: str) -> list[str]:

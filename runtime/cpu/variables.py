@@ -10,6 +10,8 @@ from kernspec.runtime.cpu.elf import Image, Symbol
 
 DYNAMIC_SHARED = "ks_cpu_dynamic_shared"
 
+_GUARDS = ("_ZGV", "__tls_guard")
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -49,14 +51,15 @@ class Variables:
 
 def area_of(variable: Variable, image_address: int) -> abi.Area:
     if variable.is_shared:
-        return abi.Area(variable.start, variable.size, abi.Space.SHARED, 4, True)
+        space = abi.Space.GUARD if variable.name.startswith(_GUARDS) else abi.Space.SHARED
+        return abi.Area(variable.start, variable.size, space, 4, True)
     return abi.Area(image_address + variable.start, variable.size, abi.Space.GLOBAL_VARIABLE, 4, True)
 
 
 def _plain_name(symbol: Symbol) -> str:
     """A mangled name ends with the variable's own, after its length: `_ZZ6kernelE3row`."""
     name = symbol.name.partition(".")[0]
-    if name.startswith("_Z"):
+    if name.startswith("_Z") and not name.startswith(_GUARDS):
         for length in reversed(list(re.finditer(r"[1-9]\d*(?=[A-Za-z_])", name))):
             for skipped in range(len(length[0])):
                 end = length.end() + int(length[0][skipped:])

@@ -14,6 +14,7 @@ struct Access {
 
 class Checker {
   static constexpr unsigned STEPS_PER_RECORD = 16;  // so that steps stand for time
+  static constexpr unsigned STACK_MARGIN = 32 << 10;
 
   struct Watched {
     const Area* area;
@@ -143,6 +144,7 @@ class Checker {
       const uint64_t offset = access.address - each.start;
       if (offset >= each.bytes || access.bytes > each.bytes - offset) continue;
       if (!avoids_gaps(*each.area, offset, access.bytes)) continue;
+      if (each.area->space == GUARD) return nullptr;
       if (access.writes && !each.area->writable) fail(READ_ONLY, touch);
       return &each;
     }
@@ -161,7 +163,7 @@ class Checker {
     calls.push({});
     for (const Area* area = job->areas; area < job->areas + job->area_count; ++area) {
       const bool shared = area->space == SHARED;
-      watched.push({area, area->start + (shared ? anchor : 0), area->bytes,
+      watched.push({area, area->start + (shared || area->space == GUARD ? anchor : 0), area->bytes,
                     allocate<Shadow>(shared ? job->resident_blocks : 1)});
     }
     progress();
@@ -184,6 +186,9 @@ class Checker {
   void pass(const void* instruction) { thread->site.instruction = uintptr_t(instruction) - job->image; }
 
   void enter_call(const void* return_address) {
+    // Not every stack has a guard page.
+    if (uintptr_t(__builtin_frame_address(0)) - uintptr_t(thread->fiber->bottom) < STACK_MARGIN)
+      begin_report(STACK_OVERFLOW), abandon_launch();
     const uint64_t offset = uintptr_t(return_address) - job->image;
     const Site call = {thread->site.calls, offset < job->image_bytes ? uint32_t(offset) : 1};
     uint32_t& number = call_numbers[uint64_t(call.calls) << 32 | call.instruction];

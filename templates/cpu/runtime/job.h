@@ -26,11 +26,12 @@ enum Fault : uint32_t {
   OUT_OF_MEMORY,
 };
 
-enum Space : uint32_t { TENSOR, SHARED, GLOBAL_VARIABLE };
+// GUARD is the compiler's note that it has constructed a shared variable.
+enum Space : uint32_t { TENSOR, SHARED, GLOBAL_VARIABLE, GUARD };
 
 // Memory that a kernel may touch.
 struct Area {
-  uint64_t start, bytes;  // a shared variable's start counts from the anchor
+  uint64_t start, bytes;  // the start of a shared variable or a guard counts from the anchor
   Space space;
   uint32_t itemsize, writable;
   uint32_t rank;  // 0 when it has no gaps; otherwise its axes, from the longest stride down

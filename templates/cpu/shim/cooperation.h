@@ -103,7 +103,7 @@ KS_STORE(__stwb) KS_STORE(__stcg) KS_STORE(__stcs) KS_STORE(__stwt)
 // Fetched again each time, so a thread may wait on it as on a volatile word.
 template <class T> inline T __ldcv(const T* from) {
   constexpr int step = sizeof(T) < 8 ? sizeof(T) : 8;
-  union { ks_cpu::u64 words[sizeof(T) / step]; T value; } loaded;
+  union { ks_cpu::u64 words[sizeof(T) / step]; T value; } loaded = {};
   for (unsigned i = 0; i < sizeof(T) / step; ++i)
     loaded.words[i] = ks_cpu_atomic((char*)from + step * i, step, nullptr, 0, 0);
   return loaded.value;

@@ -21,7 +21,7 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 #define __builtin_assume(...) ((void)0)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // An OS thread runs one block at a time, and the runtime swaps these variables when it changes block.
-#define __shared__ __thread __attribute__((aligned(16)))
+#define __shared__ thread_local __attribute__((aligned(16)))
 
 struct dim3 {
   unsigned x, y, z;
@@ -37,11 +37,23 @@ static __thread ks_cpu::Place ks_cpu_place;
 #define gridDim (ks_cpu_place.grid_size)
 constexpr int warpSize = 32;
 
+#if defined(__clang__) && defined(KS_CHECKED) && !defined(KS_VECTORS_IN_UNIONS)
+// clang checks no alignment in a trivial copy. This member takes no room, and makes the copy a call.
+struct ks_cpu_copied {
+  ks_cpu_copied() = default;
+  constexpr ks_cpu_copied(const ks_cpu_copied&) {}
+  constexpr ks_cpu_copied& operator=(const ks_cpu_copied&) { return *this; }
+};
+#define KS_COPIED [[no_unique_address]] ks_cpu_copied ks_cpu_mark;
+#else
+#define KS_COPIED
+#endif
+
 // make_float4 and its kin are templates, because the compiler skips the body of one that is not used.
 #define KS_VECTORS_BUT_3(name, T)                                                          \
   struct name##1 { T x; };                                                                 \
-  struct __align__(2 * sizeof(T)) name##2 { T x, y; };                                     \
-  struct __align__(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };          \
+  struct __align__(2 * sizeof(T)) name##2 { T x, y; KS_COPIED };                           \
+  struct __align__(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; KS_COPIED };\
   template <class V = name##1> constexpr V make_##name##1(T x) { return {x}; }             \
   template <class V = name##2> constexpr V make_##name##2(T x, T y) { return {x, y}; }     \
   template <class V = name##3> constexpr V make_##name##3(T x, T y, T z) { return {x, y, z}; } \

@@ -122,7 +122,7 @@ KERNEL chain(volatile int* ready, int* sums) {
 }
 KERNEL same_flag(int* found) { *found = 1; }
 KERNEL vectors(const float* x, float* y) {
-  struct Padded { char tag; double value; };
+  struct Padded { char tag; double value; __device__ Padded() {} };
   __shared__ Padded padded[4];
   const float4 v = __ldg((const float4*)x + threadIdx.x);
   padded[threadIdx.x].tag = 1, padded[threadIdx.x].value = v.x;
