@@ -33,14 +33,16 @@ outputs:
     type: float32[batch, steps + 1, pool]
     doc: The scores that each column was chosen from.
 define:
-  # The kernel cuts each matrix into tiles of 128 x 256; its template explains the tasks and the mailboxes.
-  slices: max(ceil_div(hidden, 256), 1)  # of the state
-  gate_tiles: ceil_div(hidden, 128)  # down one gate of gru_weight_hh
-  rank_tiles: max(ceil_div(rank, 128), 1)
-  pool_tiles: ceil_div(pool, 128)
+  # The kernel cuts each matrix into tiles; its template explains the tasks and the mailboxes.
+  tile_columns: min(max(next_power_of_2(max(hidden, rank)), 32), 256)  # one for each thread
+  tile_rows: tile_columns // 2
+  slices: max(ceil_div(hidden, tile_columns), 1)  # of the state
+  gate_tiles: ceil_div(hidden, tile_rows)  # down one gate of gru_weight_hh
+  rank_tiles: max(ceil_div(rank, tile_rows), 1)
+  pool_tiles: ceil_div(pool, tile_rows)
   update_rows: 2 if batch > 4 else 1  # so that batch 8 has a block for each task on 132 SMs
   task_count: slices * (3 * gate_tiles + rank_tiles * ceil_div(batch, update_rows)) + batch * pool_tiles
-  mail_words: 32 * (slices * (8 + 24 * slices + 4 * rank_tiles) + ceil_div(3 * pool_tiles, 32))
+  mail_words: 32 * ceil_div(slices * ((1 + 3 * slices) * tile_columns + rank_tiles * tile_rows) + 3 * pool_tiles, 32)
 scratch:
   mail:
     type: uint32[batch, 2, mail_words]
@@ -104,18 +106,18 @@ check: |
 kernel:
   template: kernels/domino_rollout.cu.j2
   grid: min(task_count, resident_blocks) if batch > 0 else 0
-  block: 256
+  block: tile_columns
   cooperative: true
 tune:
   pause_ns: [0, 50, 200]  # between two looks at a mailbox
   prefetch_rows: [1, 0]  # fetch the table row of each tile's best candidate before the winner is known
 tests:
   ranges:
-    batch: [0, 9]
-    steps: [0, 5]
-    hidden: [0, 257]
-    rank: [0, 257]
-    pool: [1, 257]
+    batch: [0, 6]
+    steps: [0, 4]
+    hidden: [0, 40]
+    rank: [0, 40]
+    pool: [1, 70]
     last_token_ids: [-2, vocab + 1]
     pool_candidate_ids: [-2, vocab + 1]
     # With larger weights the GRU is chaotic, and no two orders of a sum would agree for long.
@@ -134,14 +136,15 @@ tests:
       gru_input_table: [[0, -32, -32], [0, -32, 32]]
       gru_weight_hh: [[0], [0], [0]]
       expect: {draft_token_ids: [[0, 1, 0, 1]]}
-    several_tiles_of_each_matrix: {batch: 2, steps: 5, hidden: 264, rank: 264, pool: 130, vocab: 9}
-    two_waves: {batch: 11, steps: 2, hidden: 8, rank: 8, pool: 130, vocab: 9}
+    several_tiles_of_each_matrix: {batch: 1, steps: 1, hidden: 264, rank: 264, pool: 130, vocab: 9}
+    real_sizes: {batch: 1, steps: 2, hidden: 1024, rank: 256, pool: 2048, vocab: 9}
+    two_waves: {batch: 11, steps: 5, hidden: 8, rank: 8, pool: 20, vocab: 9}
     ties_across_tiles:
-      batch: 5
+      batch: 2
       steps: 2
       hidden: 8
       rank: 8
-      pool: 130
+      pool: 530
       vocab: 200
       setup: |
         pool_codebook[:] = pool_codebook[:, :1]

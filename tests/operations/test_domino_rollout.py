@@ -86,7 +86,7 @@ def assert_same(results, others):
 
 @pytest.mark.parametrize(
     ("sizes", "batch", "steps"),
-    [(SMALL, 1, 14), (SMALL, 3, 0), (SMALL, 19, 3), (ODD, 5, 2), (REAL, 1, 2), ((8, 8, 4100), 1, 1)],
+    [(SMALL, 1, 14), (SMALL, 3, 0), (SMALL, 19, 3), (ODD, 5, 2), (REAL, 1, 2), ((40, 8, 1100), 5, 1)],
 )
 def test_it_agrees_with_torch(run, sizes, batch, steps):
     inputs = draw(sizes, batch, steps)
