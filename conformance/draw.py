@@ -21,11 +21,10 @@ from kernspec.conformance.domains import domain_of, dtype_of
 from kernspec.conformance.scripts import flat_arguments, run_script, scope_of
 from kernspec.conformance.sizes import as_data, choose_values, largest_tensor
 from kernspec.conformance.usage import usage_of
-from kernspec.conformance.values import Array, draw_array
+from kernspec.conformance.values import draw_array
 from kernspec.runtime.casts import cast, numpy_dtype
 
 ATTEMPTS = 6
-LARGEST_GROWTH = 2**22  # the elements of a tensor that the search may reach to meet a case's own conditions
 
 
 class NoValidCaseError(KernspecError):
@@ -71,7 +70,7 @@ def completed(spec: Spec, scenario: Scenario) -> Scenario:
 
 def draw_case(spec: Spec, case: Case) -> Inputs:
     unmet = ""
-    for attempt in range(ATTEMPTS):
+    for attempt in range(1 if case.conditions else ATTEMPTS):  # a launch may well be out of reach
         rng = np.random.default_rng([attempt, *case.seed])
         values = choose_values(spec, case, rng)
         unmet = _unmet_before_setup(spec, case, values)
@@ -80,7 +79,7 @@ def draw_case(spec: Spec, case: Case) -> Inputs:
         inputs = _set_up(Inputs(spec, _draw_arguments(spec, case, values, rng), values), case, rng)
         unmet = next((f"'{each}'" for each in required_of(spec, case) if not holds(each, inputs.values)), "")
         if not unmet:
-            return _with_broadcasts(inputs, case)
+            return inputs
     raise NoValidCaseError(f"{spec.name}: found no inputs for case {case.name} that meet {unmet}")
 
 
@@ -104,8 +103,8 @@ def _unmet_before_setup(spec: Spec, case: Case, values: Mapping[str, Any]) -> st
     for output, twin in case.aliased.items():
         if shape_of(spec.arguments[output], values) != shape_of(spec.arguments[twin], values):
             return f"equal shapes for '{output}' and '{twin}'"
-    if case.conditions and largest_tensor(spec, values) > LARGEST_GROWTH:
-        return f"the limit of {LARGEST_GROWTH} elements"
+    if case.largest and largest_tensor(spec, values) > case.largest:
+        return f"the limit of {case.largest} elements"
     return ""
 
 
@@ -126,6 +125,8 @@ def _draw_arguments(
             arguments[name] = draw_array(rng, shape_of(argument, values), domain, case.style)
             if name in usage_of(spec).ascending:
                 arguments[name].sort()
+            if case.views.get(name) is View.BROADCAST and argument.shape:
+                arguments[name][1:] = arguments[name][:1]
     return arguments
 
 
@@ -164,12 +165,3 @@ def _solved(spec: Spec, case: Case, arguments: Mapping[str, Any]) -> dict[str, A
                 length = (length - evaluate(step.offset, values)) // coefficient if coefficient else 0
             known[step.dim] = length
     return resolve(spec, known, case.scenario.given)
-
-
-def _with_broadcasts(inputs: Inputs, case: Case) -> Inputs:
-    """A tensor with a stride of 0 holds the same values all along that axis."""
-    for name, view in case.views.items():
-        array: Array | None = inputs.arguments.get(name)
-        if view is View.BROADCAST and array is not None and array.ndim:
-            array[1:] = array[:1]
-    return inputs

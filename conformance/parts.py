@@ -22,7 +22,7 @@ from kernspec.conformance.values import Style
 
 REFUSALS = "requires"
 LISTED = "cases."
-RECIPE_GROUPS = 2  # the first groups are dense, one with whole vectors and one without
+FIRST_GROUPS = 2  # dense, with whole vectors and without: they take the recipes and the costly launches
 SM_COUNT = 4  # assumed where a launch depends on it; the smallest Jetson has as many
 
 
@@ -55,7 +55,7 @@ def listed_case(spec: Spec, scenario: Scenario, seed: int) -> Case:
 def group_cases(spec: Spec, base: Case, program: Program | None, count: int) -> Iterator[Case]:
     """The cases that share the variant of `base`, which compiles to `program`."""
     yield from drawn_cases(spec, base, count)
-    if base.seed[-1] < RECIPE_GROUPS:
+    if base.seed[-1] < FIRST_GROUPS:
         yield from _recipe_cases(spec, base)
     if program:
         yield from _launch_cases(spec, base, program)
@@ -107,8 +107,14 @@ def _launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Case]:
         involved = [dim for dim in dims if dim in condition.names] or dims
         for step, size in enumerate((None, 1000, 4096 + 515, 3 * 4096 + 8)):
             index = position + step + base.seed[-1]
-            wishes = {involved[index % len(involved)]: size} if size else {}
+            if base.seed[-1] >= FIRST_GROUPS and step not in (0, 1 + base.seed[-1] % 3):
+                continue
             case = varied(
-                base, f"launch{position}{'abcd'[step]}", index, wishes=wishes, conditions=(condition,)
+                base,
+                f"launch{position}{'abcd'[step]}",
+                index,
+                wishes={involved[index % len(involved)]: size} if size else {},
+                conditions=(condition,),
+                largest=2**21 if base.seed[-1] < FIRST_GROUPS and not size else 2**16,
             )
             yield dataclasses.replace(case, sm_count=SM_COUNT if condition.text != text else case.sm_count)

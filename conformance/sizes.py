@@ -6,7 +6,9 @@ The search starts from the wished sizes, and mends one broken condition at a tim
 from __future__ import annotations
 
 import ast
+import collections
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -23,7 +25,7 @@ from kernspec.conformance.usage import size_names, through_defines
 from kernspec.conformance.values import Style, draw_array
 
 # The elements of a tensor that a wish may lead to: a dynamic size, and one that is static or for a launch.
-BUDGET, WIDE_BUDGET = 40_000, 2**17
+BUDGET, WIDE_BUDGET = 40_000, 2**16
 LARGEST_SIZE = 2**20
 _LADDER = (*range(10), *(2**bits + step for bits in range(4, 20) for step in (0, 1)))
 
@@ -63,6 +65,7 @@ class _Search:
         self.sizes = [name for name in size_names(spec) if name in free and not self._keeps_default(name)]
         self.conditions = conditions_of(spec, case)
         self.chosen: dict[str, Any] = {}
+        self.changes = collections.Counter[str]()
 
     def run(self) -> dict[str, Any]:
         self.chosen = {name: int(self.rng.integers(2, 6)) for name in self.sizes}
@@ -78,7 +81,7 @@ class _Search:
         for name, argument in self.hosted.items():
             if name not in self.sizes:
                 self.chosen[name] = self._draw(argument, self._resolved(self.chosen), self.case.style)
-        for _ in range(4 + 2 * len(self.conditions)):
+        for _ in range(4 + len(self.conditions)):
             broken = self._broken(self.chosen)
             if not broken or not self._mend(broken):
                 break
@@ -95,19 +98,20 @@ class _Search:
     def _resolved(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         return resolve(self.spec, {**self.settled, **chosen}, self.tensors)
 
-    def _broken(self, chosen: Mapping[str, Any]) -> list[Expr]:
+    def _broken(self, chosen: Mapping[str, Any], among: list[Expr] | None = None) -> list[Expr]:
+        conditions = among or self.conditions
         try:
             values = self._resolved(chosen)
         except (ArithmeticError, ValueError):
-            return self.conditions
-        return [condition for condition in self.conditions if not holds(condition, values)]
+            return conditions
+        return [condition for condition in conditions if not holds(condition, values)]
 
     def _fit_budget(self) -> None:
         """Halve the wishes that matter least, keeping each one's distance from a multiple of 8."""
         for name in reversed([name for name in self.case.wishes if name in self.chosen]):
             budget = WIDE_BUDGET if name in self.spec.static or self.case.conditions else BUDGET
-            while (size := self.chosen[name]) >= 16:
-                halved = {**self.chosen, name: size // 16 * 8 + size % 8}
+            while (size := self.chosen[name]) >= 3:
+                halved = {**self.chosen, name: size // 16 * 8 + size % 8 if size >= 16 else 2}
                 now, then = (_tensor_sizes(self.spec, self._resolved(each)) for each in (self.chosen, halved))
                 if not any(before > max(budget, after) for before, after in zip(now, then, strict=True)):
                     break
@@ -127,19 +131,23 @@ class _Search:
     def _mend(self, broken: list[Expr]) -> bool:
         """Change one name so that a broken condition holds. False when no change does."""
         for condition in broken:
-            mends: list[tuple[int, int, dict[str, Any]]] = []
-            for trial in self._trials(condition):
-                left = self._broken(trial)
-                if condition not in left:
-                    mends.append((len(set(left) - set(broken)), len(mends), trial))
-                    if mends[-1][0] == 0 or len(mends) > 12:
-                        break
+            mends: list[tuple[int, int, str, dict[str, Any]]] = []
+            for name, trial in self._mends(condition):
+                newly_broken = len(set(self._broken(trial)) - set(broken))
+                # A name that keeps changing is being pulled two ways, so another must give.
+                mends.append(
+                    (newly_broken + 2 * self.changes[name] if newly_broken else 0, len(mends), name, trial)
+                )
+                if not newly_broken:
+                    break
             if mends:
-                self.chosen = min(mends)[2]
+                _, _, name, self.chosen = min(mends)
+                self.changes[name] += 1
                 return True
         return False
 
-    def _trials(self, condition: Expr) -> Iterator[dict[str, Any]]:
+    def _mends(self, condition: Expr) -> Iterator[tuple[str, dict[str, Any]]]:
+        """For each name, a few changes that make `condition` hold. The sizes that were wished for come last."""
         try:
             values = self._resolved(self.chosen)
         except (ArithmeticError, ValueError):
@@ -149,8 +157,12 @@ class _Search:
         self.rng.shuffle(names)
         marks = [try_evaluate(part, values) for part in _parts(condition)]
         for name in sorted(names, key=lambda name: (name in self.sizes, rank.get(name, 0))):
-            for candidate in self._candidates(name, marks, values):
-                yield self._with_arrays_fitted({**self.chosen, name: candidate})
+            changed = ({**self.chosen, name: each} for each in self._candidates(name, marks, values))
+            trials = map(self._with_arrays_fitted, changed)
+            for trial in itertools.islice(
+                (each for each in trials if not self._broken(each, [condition])), 4
+            ):
+                yield name, trial
 
     def _candidates(self, name: str, marks: Iterable[Any], values: Mapping[str, Any]) -> list[Any]:
         argument, now = self.hosted.get(name), self.chosen[name]

@@ -46,6 +46,8 @@ class Placed:
 def place(array: Array, view: View, leading_axes: int = 1) -> Placed:
     """`array`, laid out as `view` says. Its first axis becomes `leading_axes` axes that can merge again."""
     shape, size = array.shape, array.itemsize
+    if view is View.BROADCAST and shape and (bits_of(array) != bits_of(array[:1])).any():
+        view = View.STEPPED  # a setup has made its rows differ
     strides = _strides(shape, view, ALIGNMENT // size)
     reaches = [stride * (length - 1) for stride, length in zip(strides, shape, strict=True) if array.size]
     first = MARGIN // size + (view is View.MISALIGNED) - sum(reach for reach in reaches if reach < 0)

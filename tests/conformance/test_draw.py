@@ -55,6 +55,11 @@ def test_sizes_scalars_and_static_arrays_meet_tangled_requirements(spec_of, styl
         assert (given["heads.sizes"] > 0).all()
 
 
+def test_a_wish_that_cannot_be_met_gives_way(spec_of):
+    inputs = draw_case(spec_of(TANGLED), Case("c", Scenario("c"), wishes={"rows": 0}))
+    assert inputs.values["rows"] == 1
+
+
 def test_a_condition_on_the_sizes_is_met_at_its_brink(row_sum):
     case = Case("c", Scenario("c", values={"rows": 3}), conditions=(Expr("rows * width > 4096"),))
     assert draw_case(row_sum(), case).arguments["x"].shape == (3, 1366)

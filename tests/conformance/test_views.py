@@ -9,13 +9,15 @@ from kernspec.conformance.views import place
 @pytest.mark.parametrize("leading_axes", [1, 2])
 def test_a_view_holds_the_array(view, leading_axes):
     array = np.arange(30, dtype=np.int16).reshape(6, 5)
-    if view is View.BROADCAST:
-        array[1:] = array[0]
     placed = place(array, view, leading_axes)
     inside = placed.inside(placed.fresh_memory())
     assert inside.ndim == leading_axes + 1
     assert inside.reshape(6, 5).tolist() == array.tolist()
     assert (inside.flags.c_contiguous and inside.ctypes.data % 16 == 0) == (view is View.DENSE)
+
+
+def test_equal_rows_can_be_broadcast():
+    assert place(np.ones((3, 2), np.int32), View.BROADCAST).strides == (0, 4)
 
 
 def test_a_change_is_found_in_a_gap_in_the_margin_and_in_an_input():
