@@ -2,8 +2,10 @@
 
 A spec is grown by writing it several times into one file, with a suffix on each copy's names. Times are
 the processor time of the fastest of several runs. A time per kilobyte that stays level is linear.
+Each hand-written stage declares every argument, so copies of one make the output itself grow faster.
 """
 
+import functools
 import re
 import sys
 import tempfile
@@ -18,7 +20,7 @@ from kernspec.codegen.loader import find_specs, load_spec
 from kernspec.codegen.model import FormulaStage
 
 COPIES = (1, 10, 30)
-RUNS = 5
+RUNS = 3
 LISTS = ("static", "mutates", "requires", "kernel")
 SCRIPTS = ("reference", "check", "setup")
 
@@ -27,14 +29,15 @@ def grown(path, copies):
     """The YAML of one spec that does the work of the spec at `path`, `copies` times over."""
     spec = load_spec(path)
     records = (each.record.name for each in spec.parameters if each.record)
-    names = {*spec.types, *spec.dims, *spec.defines, *spec.tune, *records}
-    names.update(each.name for each in spec.parameters)
-    pattern = re.compile(rf"(?<![\w./])({'|'.join(names)})\b|(?<=expected\.)\w+|(?<=before\.)\w+")
+    arguments = (part for name in spec.arguments for part in name.split("."))
+    names = {*spec.types, *spec.dims, *spec.defines, *spec.tune, *records, *arguments}
+    pattern = re.compile(rf"\b({'|'.join(names)})\b")
     original = yaml.safe_load(path.read_bytes())
     original |= {key: [original[key]] for key in LISTS if not isinstance(original.get(key, []), list)}
     whole = original
     for copy in range(1, copies):
-        whole = merged(whole, renamed(original, lambda text, n=copy: pattern.sub(rf"\g<0>_{n}", text)))
+        rename = functools.partial(pattern.sub, rf"\g<0>_{copy}")
+        whole = merged(whole, {key: renamed(value, rename) for key, value in original.items()})
     return yaml.dump(whole, sort_keys=False, width=10**6)
 
 

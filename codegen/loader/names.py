@@ -49,6 +49,8 @@ def why_unusable(name: str) -> str | None:
         return f"the name '{name[:20]}...' is past the limit of {MAX_LENGTH} characters"
     if not re.fullmatch(NAME_PATTERN, name):
         return f"'{name}' cannot be a name; start with an ASCII letter, then use letters, digits and '_'"
+    if name.startswith(("KS_", "KERNSPEC_")):
+        return f"the name '{name}' starts like the macros of generated code; choose another"
     if "__" in name:
         return f"the name '{name}' has a double underscore, which C++ reserves; use a single one"
     return None

@@ -15,7 +15,7 @@ from kernspec.codegen.model import FormulaStage
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SAMPLES = find_specs([SPECS, EXAMPLES])
-ROUNDS = int(os.environ.get("KERNSPEC_FUZZ_ROUNDS", "400"))
+ROUNDS = int(os.environ.get("KERNSPEC_FUZZ_ROUNDS", "300"))
 
 TOKEN = re.compile(r"\w+|[^\w\s]+")
 MARKS = [

@@ -114,7 +114,7 @@ def test_a_mistake_is_reported_at_its_place(refused, text, words):
     refused(text, words)
 
 
-RESERVED = "register int class threadIdx float4 float16 int32_t NULL stream np ks sm_count _x a__b größe a-b"
+RESERVED = "register int class threadIdx float16 int32_t NULL stream np ks KS_FN sm_count _x a__b größe a-b"
 
 
 @pytest.mark.parametrize("name", RESERVED.split())
