@@ -83,7 +83,7 @@ def _measure(options: argparse.Namespace, command: str) -> Run:
         runner.refuse_unknown_knobs(names, settings)
         print(", ".join(run.machine.values()), flush=True)
         if settings.peers and not settings.rehearsal:
-            runner.warm_compiler_cache(names, settings)
+            runner.warm_compiler_cache(worker, names, settings)
             print(f"compiled the peers after {time.monotonic() - started:.0f} s", flush=True)
         for result in runner.run_rows(worker, names, settings):
             run.results.append(result)

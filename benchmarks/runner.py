@@ -43,26 +43,30 @@ def refuse_unknown_knobs(names: Sequence[str], settings: Settings) -> None:
         )
 
 
-def warm_compiler_cache(names: Sequence[str], settings: Settings) -> None:
-    """Compile the peers side by side. All those processes have ended before anything is timed."""
-    waiting: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    rows = [name for name in names if name in ROWS]
-    processes = min(len(rows), len(os.sched_getaffinity(0)) - 1)
-    if processes < 2:
-        return
-    for name in [*sorted(rows, key=lambda name: not name.startswith("rollout")), *[None] * processes]:
-        waiting.put(name)  # the rollouts take longest, so they go first
+def warm_compiler_cache(timer: Worker, names: Sequence[str], settings: Settings) -> None:
+    """Compile the peers side by side. Every process but `timer` has ended before anything is timed.
 
-    def work(_: int) -> None:
-        with Worker() as worker:
+    `timer` takes part, because a process needs many seconds for its first compile, even from the cache.
+    """
+    rows = sorted((name for name in names if name in ROWS), key=lambda name: not name.startswith("rollout"))
+    helpers = [Worker() for _ in range(min(len(rows), len(os.sched_getaffinity(0))) - 1)]
+    waiting: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    for name in [*rows, *[None] * (1 + len(helpers))]:  # the rollouts take longest, so they go first
+        waiting.put(name)
+
+    def work(worker: Worker) -> None:
+        try:
             while name := waiting.get():
                 try:
                     worker.call(measure.warm_compiler_cache, name, settings, patience=COMPILER_PATIENCE)
                 except WorkerError as error:
                     print(f"{name}: the peer did not compile: {error}", file=sys.stderr)
+        finally:
+            if worker is not timer:
+                worker.stop()
 
-    with ThreadPoolExecutor(processes) as threads:
-        list(threads.map(work, range(processes)))
+    with ThreadPoolExecutor(1 + len(helpers)) as threads:
+        list(threads.map(work, [timer, *helpers]))
 
 
 def run_rows(worker: Worker, names: Sequence[str], settings: Settings) -> Iterator[Result]:

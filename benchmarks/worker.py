@@ -33,11 +33,13 @@ class Worker:
             self._process.start()
             far_end.close()
 
-    def stop(self) -> None:
+    def stop(self, patience: float = 5) -> None:
+        """An idle process ends by itself once the pipe closes, and then frees what it holds."""
         if self._process is not None:
+            self._pipe.close()
+            self._process.join(patience)
             self._process.kill()
             self._process.join()
-            self._pipe.close()
             self._process = None
 
     def send(self, job: Callable[..., Any], *arguments: Any) -> None:
@@ -60,7 +62,7 @@ class Worker:
         except (EOFError, OSError):
             self._process.join(5)
             value = f"the process died with status {self._process.exitcode}"
-        self.stop()
+        self.stop(patience=0)
         raise WorkerError(value)
 
     def call(self, job: Callable[..., Any], *arguments: Any, patience: float) -> Any:
@@ -81,7 +83,7 @@ def _serve(pipe: Connection, imports: tuple[str, ...]) -> None:
     while True:
         try:
             job, arguments = pipe.recv()
-        except EOFError:
+        except (EOFError, OSError):
             return
         try:
             outcome = job(*arguments)
