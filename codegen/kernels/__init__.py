@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from kernspec.codegen.errors import SpecError
@@ -40,7 +40,7 @@ def build_program(spec: Spec, variant: Variant) -> Program:
     kernels = [kernel for _, each in sections for kernel in each]
     text = render("families/program.cu.j2", sections=[each for each in sections if each[1]])
     source, lines = origins.resolve(prelude_for(text) + text)
-    buffers = tuple(buffer for kernel in kernels for buffer in kernel.buffers)
+    buffers = tuple(dict.fromkeys(buffer for kernel in kernels for buffer in kernel.buffers))
     return Program(spec.name, source, tuple(kernel.launch for kernel in kernels), buffers, lines)
 
 

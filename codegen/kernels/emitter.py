@@ -66,7 +66,8 @@ class Emitter:
                 self.fetch(node)
 
     def line(self, text: str, about: Node | None = None) -> None:
-        self.blocks.add(text + self.origins.mark(self.notes.places.get(about) if about else None))
+        for line in text.split("\n"):
+            self.blocks.add(line + self.origins.mark(self.notes.places.get(about) if about else None))
 
     def name(self, node: Node, wish: str, suffix: str = "") -> str:
         return self.names.of((node, suffix), self.notes.names.get(node, wish) + suffix)

@@ -14,6 +14,7 @@ from kernspec.codegen.kernels.families.points import (
     unflatten,
     unrolled,
     widths,
+    within,
 )
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
@@ -43,13 +44,12 @@ def _kernel(job: Job, width: Width) -> Kernel:
     formula, text = job.formula, macros("families/map.cu.j2")
     over, threads = formula.over, job.knobs.get("threads") or _THREADS
     counts = width.counts(formula, over)
-    lane, lanes = unrolled(Run.LANES, width.lanes)
     split, per_row, depth = _rows(counts, width.lanes, job.knobs.get("unroll", 0))
+    lane, lanes = unrolled(Run.LANES, width.lanes)
     slot, slots = unrolled(Run.SLOTS, depth)
-    thread = thread_in_block(threads)
-    packs = sizes.total(counts[split:])
+    thread, packs = thread_in_block(threads), sizes.total(counts[split:])
     if per_row:
-        # What a row has in common is then worked out once for all of a thread's packs.
+        # What the packs of a row have in common is worked out once for all those of a thread.
         worker = job.named(integers.add(integers.scale(BLOCK, threads), thread), "worker")
         row, rows = (
             job.named(integers.quotient(worker, constant(per_row)), "row"),
@@ -58,18 +58,20 @@ def _kernel(job: Job, width: Width) -> Kernel:
         first = job.named(integers.remainder(worker, constant(per_row)), "first_pack")
         pack = integers.add(first, integers.scale(slot, per_row))
         blocks = integers.ceil_div(integers.scale(rows, per_row), constant(threads))
-        sweeps, has_work = [Sweep(unflatten(row, over[:split], counts[:split]))], integers.less(row, rows)
+        has_row, is_live = integers.less(row, rows), job.named(integers.less(pack, packs), "is_real")
+        sweeps = [Sweep(unflatten(row, over[:split], counts[:split]))]
     else:
         first = job.named(integers.add(integers.scale(BLOCK, threads * depth), thread), "first_pack")
         pack = integers.add(first, integers.scale(slot, threads))
         blocks = integers.ceil_div(packs, constant(threads * depth))
-        sweeps, has_work = [], integers.less(first, packs)
+        has_row, is_live = TRUE, within(job, first, integers.scale(slot, threads), packs)
+        sweeps = []
     values = unflatten(job.named(pack, "pack"), over[split:], counts[split:], lane)
-    is_live = integers.less(pack, packs) if slots or per_row else TRUE
-    sweeps.append(Sweep(values, job.named(is_live, "is_real"), (*slots, *lanes)))
+    sweeps.append(Sweep(values, is_live, (*slots, *lanes)))
     effects = Placement(formula, Plan(sweeps, width.sizes)).effects(formula.effects)
-    out = job.emitter([has_work, *memory.nodes_of(effects)])
-    out.line(text.leave_if(out.code(logic.negate(has_work))))
+    out = job.emitter([has_row, *memory.nodes_of(effects)])
+    if has_row != TRUE:
+        out.line(text.leave_if(out.code(logic.negate(has_row))))
     write_effects(out, effects, (*slots, *lanes))
     about = text.about(depth, width.lanes, per_row, [index.name for index in over[split:]])
     return job.kernel(

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kernspec.codegen.dtypes import INT64
+from kernspec.codegen.dtypes import INT32, INT64
 from kernspec.codegen.formula import integers, logic
 from kernspec.codegen.formula.bindings import from_host
 from kernspec.codegen.formula.graph import TRUE, ZERO, Index, Node, Op, Run, constant, index_value, make, walk
 from kernspec.codegen.formula.memory import Formula, Store, Tensor
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep, pack_start
+from kernspec.codegen.kernels.stage import Job
 
 BLOCK = make(Op.BUILTIN, INT64, data="blockIdx.x", bounds=(0, 2**31 - 2))
 
@@ -26,6 +27,16 @@ def unrolled(run: Run, count: int) -> tuple[Node, tuple[Index, ...]]:
         return ZERO, ()
     index = Index("lane" if run is Run.LANES else "slot", constant(count), run)
     return index_value(index), (index,)
+
+
+def within(job: Job, first: Node, ahead: Node, total: Node) -> Node:
+    """Whether first + ahead < total, for a small `ahead`, in a form that takes 32 bits for each of its values."""
+    left = integers.subtract(total, first)
+    if ahead == ZERO:
+        return job.named(integers.less(first, total), "is_real")
+    if not left.fits(INT32):
+        left = integers.larger(integers.smaller(left, constant(ahead.high + 1)), ZERO)
+    return job.named(integers.less(ahead, job.named(left, "left")), "is_real")
 
 
 @dataclass(frozen=True)

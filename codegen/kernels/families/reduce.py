@@ -1,55 +1,41 @@
 """The reduce family: a group of threads shares each reduction, then the points that use its result.
 
-A group is part of a warp, several warps, or, for a few long rows, several blocks. Blocks cannot wait for each
-other, so then each round of reductions is a kernel of its own that leaves partial results to the next.
+Blocks cannot wait for each other. So where a group has several, each round of reductions is a kernel of its
+own, which leaves partial results to the next.
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernspec.codegen.formula import integers, logic, memory
-from kernspec.codegen.formula.bindings import from_host
-from kernspec.codegen.formula.graph import (
-    FALSE,
-    ONE,
-    TRUE,
-    ZERO,
-    Index,
-    Node,
-    Op,
-    Run,
-    constant,
-    index_value,
-    walk,
-)
+from kernspec.codegen.formula.graph import ONE, ZERO, Index, Node, Op, constant, walk
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.families import map as map_family
-from kernspec.codegen.kernels.families.points import (
-    BLOCK,
-    Access,
-    Width,
-    thread_in_block,
-    unflatten,
-    unrolled,
-    widths,
-)
+from kernspec.codegen.kernels.families.groups import USUAL_BLOCK, Group, groups_for
+from kernspec.codegen.kernels.families.points import Access, Width, unflatten, widths
 from kernspec.codegen.kernels.families.rounds import needed, partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.program import Buffer
 from kernspec.codegen.render import macros
-from kernspec.codegen.syntax import Expr
 from kernspec.codegen.variant import ALIGNMENT
 
-_UNROLL = 4
-_SMALL_BLOCK, _USUAL_BLOCK, _LARGEST_BLOCK = 128, 256, 1024
-_LONG_ROW = _LARGEST_BLOCK * _UNROLL  # packs; a longer row does not fit in one block's registers
-_BLOCKS_PER_SM = 4  # with fewer rows than this, long rows are split
+
+@dataclass(frozen=True)
+class _Work:
+    job: Job
+    shared: Sequence[Node]  # the reductions that depend on no loop
+    outer: Sequence[Index]  # what they depend on: a row has one value of each
+    inner: Sequence[Index]  # the points of a row
+    width: Width
+
+    def counts(self, indices: Sequence[Index]) -> list[Node]:
+        return self.width.counts(self.job.formula, indices)
 
 
 def schedule(job: Job) -> list[Kernel]:
@@ -58,13 +44,17 @@ def schedule(job: Job) -> list[Kernel]:
     shared = [node for node in nodes if node.op is Op.REDUCE and node.indices <= set(formula.over)]
     if not shared:
         return map_family.schedule(job)
-    outer = tuple(index for index in formula.over if any(index in node.indices for node in shared))
-    inner = tuple(index for index in formula.over if index not in outer)
+    outer = [index for index in formula.over if any(index in node.indices for node in shared)]
+    inner = [index for index in formula.over if index not in outer]
     accesses = {node.data.indices[0]: _reads_along(node) for node in shared}
     smallest = min((access.tensor.dtype.size for each in accesses.values() for access in each), default=4)
     accesses |= {index: map_family.stores_along(formula, index) for index in inner[-1:]}
-    choices = widths(formula, accesses, ALIGNMENT // smallest)
-    return [kernel for width in choices for kernel in _Schedule(job, width, shared, outer, inner).kernels()]
+    kernels = []
+    for width in widths(formula, accesses, ALIGNMENT // smallest):
+        work = _Work(job, shared, outer, inner, width)
+        for group in groups_for(job, sizes.total(work.counts(outer)), _longest(work), bool(inner)):
+            kernels += _in_rounds(work, group) if group.is_split else [_Kernel(work, group).whole()]
+    return kernels
 
 
 def _reads_along(reduction: Node) -> list[Access]:
@@ -72,235 +62,118 @@ def _reads_along(reduction: Node) -> list[Access]:
     return [access for access in accesses if access.runs_along(reduction.data.indices[0])]
 
 
-@dataclass(frozen=True)
-class _Group:
-    """The threads of one row, as one of them sees it."""
-
-    threads: int  # of a block
-    in_block: Node  # the group's threads in this block
-    blocks: Node = ONE
-
-    @property
-    def size(self) -> Node:
-        return integers.multiply(self.in_block, self.blocks)
+def _longest(work: _Work) -> Node | None:
+    """The most packs that a group goes through, or None if that depends on the data."""
+    longest = sizes.total(work.counts(work.inner))
+    for index in (node.data.indices[0] for node in work.shared):
+        if not sizes.host_knows(index.count):
+            return None
+        longest = integers.larger(longest, *work.counts([index]))
+    return longest
 
 
-class _Schedule:
-    def __init__(
-        self, job: Job, width: Width, shared: Sequence[Node], outer: Sequence[Index], inner: Sequence[Index]
-    ) -> None:
-        self.job, self.width, self.shared, self.outer, self.inner = job, width, shared, outer, inner
+def _in_rounds(work: _Work, group: Group) -> list[Kernel]:
+    each_round = enumerate(rounds(work.shared, work.shared), 1)
+    kernels = [_Kernel(work, group).round(number, reductions) for number, reductions in each_round]
+    return [*kernels, _Kernel(work, group if work.inner else replace(group, blocks=ONE)).finish(group)]
+
+
+class _Kernel:
+    def __init__(self, work: _Work, group: Group) -> None:
+        self.work, self.group = work, group
         self.text = macros("families/reduce.cu.j2")
-        self.unroll = job.knobs.get("unroll") or _UNROLL
-        self.outer_counts = width.counts(job.formula, outer)
-        self.inner_counts = width.counts(job.formula, inner)
-        self.rows = sizes.total(self.outer_counts)
+        self.sites = itertools.count()
+        self.points = group.sweep(work.inner, work.counts(work.inner), work.width.lanes_of(work.inner))
+        row = Sweep(unflatten(group.row, work.outer, work.counts(work.outer)), group.has_row)
+        self.place = Placement(work.job.formula, Plan([row, self.points], work.width.sizes, self._share))
+        self.numbers = {self.place(node): number for number, node in enumerate(work.shared)}
+        self.effects = self.place.effects(work.job.formula.effects)
+        self.stored = memory.nodes_of(self.effects)
 
-    def kernels(self) -> list[Kernel]:
-        longest = self._longest()
-        crowd = integers.scale(sizes.SM_COUNT, _BLOCKS_PER_SM)
-        is_split = FALSE
-        if longest:
-            is_split = logic.all_of(
-                integers.less(constant(_LONG_ROW), longest), integers.less(self.rows, crowd)
-            )
-        kernels = []
-        if is_split != TRUE:
-            kernels.append(self._kernel(self._group(longest), logic.negate(is_split)))
-        if longest and is_split != FALSE:
-            enough = integers.ceil_div(longest, constant(_USUAL_BLOCK * self.unroll))
-            parts = integers.smaller(enough, integers.ceil_div(integers.scale(crowd, 2), self.rows))
-            parts = self.job.named(from_host(sizes.on_host(parts), (1, 2**20)), "row_blocks")
-            group = _Group(_USUAL_BLOCK, constant(_USUAL_BLOCK), parts)
-            for number in range(len(rounds(self.shared, self.shared))):
-                kernels.append(self._kernel(group, is_split, number))
-            kernels.append(self._kernel(group, is_split))
-        return kernels
+    def whole(self) -> Kernel:
+        out = self.work.job.emitter(self.stored)
+        self._read_early(out)
+        for reductions in rounds(self.stored, self.numbers):
+            for node, state in self._reduce(out, reductions).items():
+                out.finish(node, state)
+        self._store(out)
+        return self._kernel(out, self.group.suffix, self.text.about_whole(self.group.in_block.data))
 
-    def _longest(self) -> Node | None:
-        """The most packs that a group goes through, or None if that depends on the data."""
-        longest = sizes.total(self.inner_counts)
-        for index in (node.data.indices[0] for node in self.shared):
-            if not sizes.host_knows(index.count):
-                return None
-            longest = integers.larger(longest, *self.width.counts(self.job.formula, [index]))
-        return longest
+    def round(self, number: int, shared: Sequence[Node]) -> Kernel:
+        reductions = list(dict.fromkeys(map(self.place, shared)))
+        out = self.work.job.emitter(reductions)
+        self._take_partials(out, [arg for node in reductions for arg in node.args], self.group)
+        buffers = [self._buffer(node, self.group) for node in reductions]
+        states = self._reduce(out, reductions)
+        for node, buffer in zip(reductions, buffers, strict=True):
+            out.line(self.text.leave_partial(out.buffer(buffer, is_written=True), states[node]))
+        return self._kernel(out, f"_round_{number}", self.text.about_round(number), buffers)
 
-    def _group(self, longest: Node | None) -> _Group:
-        threads = self.job.knobs.get("threads")
-        if longest and longest.is_constant and longest.data <= _LONG_ROW:
-            # Fewer than four threads would not fill a sector between them.
-            wanted = max(-(-longest.data // self.unroll), min(longest.data, 4))
-            size = min(1 << (wanted - 1).bit_length(), _LARGEST_BLOCK)
-            return _Group(max(size, threads or _SMALL_BLOCK), constant(size))
-        threads = threads or _USUAL_BLOCK
-        if longest:
-            wanted_node = integers.ceil_div(longest, constant(self.unroll))
-        else:
-            wanted_node = integers.larger(
-                constant(32), integers.quotient(integers.scale(sizes.SM_COUNT, 1024), self.rows)
-            )
-        wanted_node = integers.smaller(wanted_node, constant(threads))
-        if wanted_node == constant(threads):
-            return _Group(threads, wanted_node)
-        size_node = from_host(Expr(f"next_power_of_2({sizes.on_host(wanted_node)})"), (1, threads))
-        return _Group(threads, self.job.named(size_node, "row_threads"))
+    def finish(self, split: Group) -> Kernel:
+        out = self.work.job.emitter(self.stored)
+        self._take_partials(out, self.stored, split)
+        self._store(out)
+        return self._kernel(out, "_finish", self.text.about_finish())
 
-    def _kernel(self, group: _Group, when: Node, only_round: int | None = None) -> Kernel:
-        """The whole formula; or, where a group has several blocks, one round of its reductions or its stores."""
-        job, formula = self.job, self.job.formula
-        is_split, parts = group.blocks != ONE, group.blocks
-        if is_split and only_round is None and not self.inner:
-            group = _Group(group.threads, group.in_block)
-        row, member, is_live, blocks = self._position(group)
-        indices = {node.data.indices[0] for node in self.shared}
+    def _share(self, index: Index, count: Node) -> Sweep | None:
+        if all(index not in node.data.indices for node in self.work.shared):
+            return None
+        lanes = self.work.width.lanes_of([index])
+        return self.group.sweep([index], [integers.quotient(count, constant(lanes))], lanes)
 
-        def share(index: Index, count: Node) -> Sweep | None:
-            if index not in indices:
-                return None
-            packs = integers.quotient(count, constant(self.width.lanes_of([index])))
-            return self._sweep(group, member, [index], [packs])
-
-        points = self._sweep(group, member, self.inner, self.inner_counts)
-        sweeps = [Sweep(unflatten(row, self.outer, self.outer_counts), is_live), points]
-        placement = Placement(formula, Plan(sweeps, self.width.sizes, share))
-        placed = {placement(node): node for node in self.shared}
-        if only_round is None:
-            effects = placement.effects(formula.effects)
-            goal = memory.nodes_of(effects)
-        else:
-            goal = [placement(node) for node in rounds(self.shared, self.shared)[only_round]]
-        out = job.emitter(goal)
-        sites = itertools.count()
-        buffers = []
-        if is_split:
-            count = logic.choose(when, integers.multiply(self.rows, parts), ZERO)
-            buffer = {
-                node: partials(job, self.width.suffix, self.shared.index(placed[node]), count)
-                for node in placed
-            }
-            inputs = goal if only_round is None else [arg for node in goal for arg in node.args]
-            self._take_partials(
-                out, needed(inputs, placed), buffer, integers.multiply(row, parts), parts, group, sites
-            )
-            if only_round is not None:
-                buffers = [buffer[node] for node in goal]
-                for node, state in self._reduce(out, goal, group, sites).items():
-                    out.line(self.text.leave_partial(out.buffer(buffer[node], is_written=True), state))
-        else:
-            self._read_early(out, goal, group, placed)
-            for each in rounds(goal, placed):
-                for node, state in self._reduce(out, each, group, sites).items():
-                    out.finish(node, state)
-        if only_round is None:
-            self._store(out, effects, points, group)
-        suffix = f"_round_{only_round + 1}" if only_round is not None else "_finish" if is_split else ""
-        return job.kernel(
+    def _kernel(self, out: Emitter, suffix: str, about: str, buffers: Sequence[Buffer] = ()) -> Kernel:
+        width = self.work.width
+        return self.work.job.kernel(
             out,
-            suffix=self.width.suffix + suffix,
-            about=self.text.about(group.in_block.data, self.width.lanes, is_split, only_round),
-            blocks=blocks,
-            threads=group.threads,
-            when=logic.all_of(self.width.when, when),
+            suffix=width.suffix + suffix,
+            about=about + self.text.about_width(width.lanes),
+            blocks=self.group.grid,
+            threads=self.group.threads,
+            when=logic.all_of(width.when, self.group.when),
             buffers=buffers,
         )
 
-    def _position(self, group: _Group) -> tuple[Node, Node, Node, Node]:
-        """A thread's row, its place in the row's group, whether that row is real, and the blocks in all."""
-        named, thread = self.job.named, thread_in_block(group.threads)
-        if group.blocks != ONE:
-            member = integers.add(
-                integers.scale(integers.remainder(BLOCK, group.blocks), group.threads), thread
-            )
-            row = integers.quotient(BLOCK, group.blocks)
-            return (
-                named(row, "row"),
-                named(member, "member"),
-                TRUE,
-                integers.multiply(self.rows, group.blocks),
-            )
-        per_block = integers.quotient(constant(group.threads), group.in_block)
-        if per_block == ONE:
-            return BLOCK, thread, TRUE, self.rows
-        worker = integers.multiply(BLOCK, named(sizes.passed_in(per_block), "block_rows"))
-        row = named(integers.add(worker, integers.quotient(thread, group.in_block)), "row")
-        member = named(integers.remainder(thread, group.in_block), "member")
-        return (
-            row,
-            member,
-            named(integers.less(row, self.rows), "is_real_row"),
-            integers.ceil_div(self.rows, per_block),
-        )
+    def _buffer(self, reduction: Node, split: Group) -> Buffer:
+        blocks = logic.choose(logic.all_of(self.work.width.when, split.when), split.grid, ZERO)
+        return partials(self.work.job, self.work.width.suffix, self.numbers[reduction], blocks)
 
-    def _sweep(self, group: _Group, member: Node, indices: Sequence[Index], counts: Sequence[Node]) -> Sweep:
-        """Equal extents give equal sweeps, so what a reduction has loaded is still there for the stores."""
-        packs, size = sizes.total(counts), group.size
-        lane, lanes = unrolled(Run.LANES, self.width.lanes_of(indices))
-        steps = -(-packs.high // size.low)
-        slot, slots = unrolled(Run.SLOTS, min(steps, self.unroll))
-        pack, rolled = integers.add(member, integers.multiply(slot, size)), ()
-        if steps > self.unroll:
-            start = Index("start", packs, Run.LOOP, integers.scale(size, self.unroll))
-            pack, rolled = integers.add(index_value(start), pack), (start,)
-        is_live = self.job.named(integers.less(self.job.named(pack, "pack"), packs), "is_real")
-        return Sweep(
-            unflatten(pack, indices, counts, lane),
-            is_live,
-            (*rolled, *slots, *lanes),
-            packs if rolled else ZERO,
-        )
-
-    def _read_early(
-        self, out: Emitter, goal: Sequence[Node], group: _Group, placed: dict[Node, Node]
-    ) -> None:
-        """Start the loads that wait for no reduction. A large block has no registers for those of its stores."""
+    def _read_early(self, out: Emitter) -> None:
+        """Start the loads that wait for no reduction. A large block has not the registers for all of them."""
         waiting: set[Node] = set()
-        for node in walk(goal):
-            if node in placed or not waiting.isdisjoint(node.args):
+        for node in walk(self.stored):
+            if node in self.numbers or not waiting.isdisjoint(node.args):
                 waiting.add(node)
-        loads = (node for node in walk(goal) if node.op is Op.LOAD and node not in waiting)
-        out.prefetch(node for node in loads if group.threads <= _USUAL_BLOCK or not node.indices)
+        loads = (node for node in walk(self.stored) if node.op is Op.LOAD and node not in waiting)
+        out.prefetch(node for node in loads if self.group.threads <= USUAL_BLOCK or not node.indices)
 
-    def _reduce(
-        self, out: Emitter, reductions: Sequence[Node], group: _Group, sites: "itertools.count[int]"
-    ) -> dict[Node, str]:
+    def _reduce(self, out: Emitter, reductions: Sequence[Node]) -> dict[Node, str]:
         alike: dict[object, list[Node]] = {}
         for node in reductions:
             alike.setdefault((node.data.indices, node.args[0]), []).append(node)
-        states = {
-            node: state
-            for each in alike.values()
-            for node, state in zip(each, out.accumulate(each), strict=True)
-        }
-        if group.in_block != ONE:
-            out.line(self.text.merge(next(sites), out.code(group.in_block), list(states.values())))
+        states: dict[Node, str] = {}
+        for each in alike.values():
+            states.update(zip(each, out.accumulate(each), strict=True))
+        self._merge(out, states)
         return states
 
-    def _take_partials(
-        self,
-        out: Emitter,
-        reductions: Sequence[Node],
-        buffer: dict[Node, Buffer],
-        first: Node,
-        count: Node,
-        group: _Group,
-        sites: "itertools.count[int]",
-    ) -> None:
-        states = {node: out.begin(node) for node in reductions}
+    def _merge(self, out: Emitter, states: dict[Node, str]) -> None:
+        if states and self.group.in_block != ONE:
+            out.line(self.text.merge(next(self.sites), out.code(self.group.in_block), list(states.values())))
+
+    def _take_partials(self, out: Emitter, users: Sequence[Node], split: Group) -> None:
+        first = integers.multiply(self.group.row, split.blocks)
+        states = {node: out.begin(node) for node in needed(users, self.numbers)}
         for node, state in states.items():
-            out.line(
-                self.text.take_partials(out.buffer(buffer[node]), out.code(first), out.code(count), state)
-            )
-        if states:
-            out.line(self.text.merge(next(sites), group.threads, list(states.values())))
+            buffer = out.buffer(self._buffer(node, split))
+            out.line(self.text.take_partials(buffer, out.code(first), out.code(split.blocks), state))
+        self._merge(out, states)
         for node, state in states.items():
             out.finish(node, state)
 
-    def _store(self, out: Emitter, effects: Sequence[memory.Effect], points: Sweep, group: _Group) -> None:
-        nodes = memory.nodes_of(effects)
-        reads_written = any(node.op in (Op.LOAD, Op.SEARCH) and node.data.is_written for node in walk(nodes))
-        if reads_written and not self.inner and group.in_block != ONE:
-            out.prefetch(nodes)
+    def _store(self, out: Emitter) -> None:
+        reads = (node for node in walk(self.stored) if node.op in (Op.LOAD, Op.SEARCH))
+        if not self.work.inner and self.group.in_block != ONE and any(node.data.is_written for node in reads):
+            out.prefetch(self.stored)
             out.line(self.text.wait_for_reads())
-        with out.loops([index for index in points.loops if not index.is_unrolled], points.limit):
-            write_effects(out, effects, points.loops)
+        with out.loops([index for index in self.points.loops if not index.is_unrolled], self.points.limit):
+            write_effects(out, self.effects, self.points.loops)

@@ -25,7 +25,7 @@ from kernspec.codegen.formula.graph import (
 from kernspec.codegen.kernels import cpp, sizes
 from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.families import map as map_family
-from kernspec.codegen.kernels.families.points import BLOCK, Width, thread_in_block, unflatten
+from kernspec.codegen.kernels.families.points import BLOCK, Width, thread_in_block, unflatten, within
 from kernspec.codegen.kernels.families.rounds import partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
@@ -33,7 +33,7 @@ from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
 
 _THREADS, _UNROLL = 512, 8
-_BLOCKS_PER_SM = 4
+_SM_THREADS = 2048
 
 
 def schedule(job: Job) -> list[Kernel]:
@@ -49,25 +49,14 @@ class _Schedule:
         counts = Width().counts(job.formula, job.formula.over)
         points, tile = sizes.total(counts), constant(self.threads * depth)
         tiles = integers.ceil_div(points, tile)
-        per_block = integers.ceil_div(tiles, integers.scale(sizes.SM_COUNT, _BLOCKS_PER_SM))
-        self.run = job.named(
-            from_host(sizes.on_host(integers.multiply(per_block, tile)), (1, 2**31 - 1)), "block_points"
-        )
+        per_block = integers.ceil_div(tiles, integers.scale(sizes.SM_COUNT, _SM_THREADS // self.threads))
+        run = from_host(sizes.on_host(integers.multiply(per_block, tile)), (1, 2**31 - 1))
+        self.run = job.named(run, "block_points")
         self.blocks = integers.ceil_div(points, self.run)
         self.has_several = integers.less(ONE, tiles)
         self.start = Index("start", self.run, Run.LOOP, tile)
         self.slot = Index("slot", constant(depth), Run.SLOTS)
-        thread, warp = thread_in_block(self.threads), constant(32)
-        in_tile = integers.add(
-            integers.scale(integers.quotient(thread, warp), 32 * depth), integers.remainder(thread, warp)
-        )
-        first = job.named(integers.add(integers.multiply(BLOCK, self.run), in_tile), "first_point")
-        point = job.named(
-            integers.add(first, index_value(self.start), integers.scale(index_value(self.slot), 32)), "point"
-        )
-        is_live = job.named(integers.less(point, points), "is_real")
-        sweep = Sweep(unflatten(point, job.formula.over, counts), is_live, (self.start, self.slot))
-        self.effects = Placement(job.formula, Plan([sweep])).effects(job.formula.effects)
+        self.effects = Placement(job.formula, Plan([self._sweep(counts)])).effects(job.formula.effects)
         self.sums = [node for node in walk(memory.nodes_of(self.effects)) if node.op is Op.PREFIX]
         room = logic.choose(self.has_several, self.blocks, ZERO)
         self.buffers = {node: partials(job, "", number, room) for number, node in enumerate(self.sums)}
@@ -79,13 +68,28 @@ class _Schedule:
             self._stores(),
         ]
 
+    def _sweep(self, counts: Sequence[Node]) -> Sweep:
+        """The order of ks::scan_tile: a warp takes a run of points, 32 at a time."""
+        named, thread, warp = self.job.named, thread_in_block(self.threads), constant(32)
+        reach, ahead = 32 * self.slot.count.data, integers.scale(index_value(self.slot), 32)
+        first = integers.add(
+            integers.multiply(BLOCK, self.run),
+            index_value(self.start),
+            integers.scale(integers.quotient(thread, warp), reach),
+            integers.remainder(thread, warp),
+        )
+        is_live = within(self.job, named(first, "first_point"), ahead, sizes.total(counts))
+        values = unflatten(named(integers.add(first, ahead), "point"), self.job.formula.over, counts)
+        return Sweep(values, is_live, (self.start, self.slot))
+
     def _totals(self, number: int, sums: Sequence[Node]) -> Kernel:
         terms = [node.args[0] for node in sums]
         out = self.job.emitter(terms)
         carries = self._carries(out, terms)
         states = [self._state(out, node, "_in_block") for node in sums]
         with out.loops([self.start], self.run):
-            self._scan(out, carries)
+            for node, carry in carries.items():
+                self._scan(out, node, carry)
             out.prefetch(terms)
             with out.loops([self.slot]):
                 for state, term in zip(states, terms, strict=True):
@@ -108,7 +112,8 @@ class _Schedule:
         out = self.job.emitter(nodes)
         carries = self._carries(out, nodes)
         with out.loops([self.start], self.run):
-            self._scan(out, carries)
+            for node, carry in carries.items():
+                self._scan(out, node, carry)
             write_effects(out, self.effects, [self.slot])
         about = self.text.about(self.threads, self.slot.count.data)
         return self.job.kernel(out, suffix="", about=about, blocks=self.blocks, threads=self.threads)
@@ -123,23 +128,18 @@ class _Schedule:
         carries = {node: self._state(out, node, "_so_far") for node in walk(roots) if node.op is Op.PREFIX}
         if carries and self.has_several != FALSE:
             buffers = [out.buffer(self.buffers[node]) for node in carries]
-            for line in self.text.carry_in(buffers, list(carries.values()), self.threads).splitlines():
-                out.line(line)
+            out.line(self.text.carry_in(buffers, list(carries.values()), self.threads))
         return carries
 
-    def _scan(self, out: Emitter, carries: dict[Node, str]) -> None:
-        for node, carry in carries.items():
-            (term,), total = node.args, _total_type(node)
-            element, local = (BOOL, INT32) if term.dtype is BOOL else (total, total)
-            out.prefetch([term])
-            terms, sums = out.name(node, "count", "_terms"), out.name(node, "count")
-            out.keep(terms, element.c_name, [self.slot], lambda term=term: out.code(term).text, node)  # type: ignore[misc]
-            for line in self.text.scan(
-                sums, terms, carry, total.c_name, local.c_name, self.slot.count.data
-            ).splitlines():
-                out.line(line, node)
-            value = cpp.Code(sums + out.subscripts([self.slot]))
-            out.blocks.open[-1].values[node] = cpp.cast(value, total, cpp.c_type(node))
+    def _scan(self, out: Emitter, node: Node, carry: str) -> None:
+        (term,), total = node.args, _total_type(node)
+        element, local = (BOOL, INT32) if term.dtype is BOOL else (total, total)
+        terms, sums = out.name(node, "count", "_terms"), out.name(node, "count")
+        out.prefetch([term])
+        out.keep(terms, element.c_name, [self.slot], lambda: out.code(term).text, node)
+        out.line(self.text.scan(sums, terms, carry, total.c_name, local.c_name, self.slot.count.data), node)
+        value = cpp.Code(sums + out.subscripts([self.slot]))
+        out.blocks.open[-1].values[node] = cpp.cast(value, total, cpp.c_type(node))
 
 
 def _total_type(node: Node) -> DType:

@@ -1,0 +1,127 @@
+"""How many threads share a row of the reduce family, and which part of it each one takes.
+
+A group is part of a warp, several warps, or, for a few long rows, several blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from kernspec.codegen.formula import integers, logic
+from kernspec.codegen.formula.bindings import from_host
+from kernspec.codegen.formula.graph import FALSE, ONE, TRUE, ZERO, Index, Node, Run, constant, index_value
+from kernspec.codegen.kernels import sizes
+from kernspec.codegen.kernels.families.points import BLOCK, thread_in_block, unflatten, unrolled
+from kernspec.codegen.kernels.placement import Sweep
+from kernspec.codegen.kernels.stage import Job
+from kernspec.codegen.syntax import Expr
+
+_UNROLL = 4
+_SMALL_BLOCK, USUAL_BLOCK, _LARGEST_BLOCK = 128, 256, 1024
+_LONG_ROW = _LARGEST_BLOCK * _UNROLL  # packs; a longer row does not fit in one block's registers
+_BLOCKS_PER_SM = 4  # with fewer rows than this, long rows are split
+_BUSY_SM = 384  # threads
+
+
+@dataclass(frozen=True)
+class Group:
+    job: Job
+    rows: Node
+    threads: int  # of a block
+    in_block: Node  # the group's threads in one block: a power of two
+    blocks: Node = ONE
+    when: Node = TRUE
+    suffix: str = ""
+
+    @property
+    def is_split(self) -> bool:
+        return self.blocks != ONE
+
+    @cached_property
+    def rows_per_block(self) -> Node:
+        per_block = integers.quotient(constant(self.threads), self.in_block)
+        return self.job.named(sizes.passed_in(per_block), "block_rows")
+
+    @property
+    def grid(self) -> Node:
+        return integers.ceil_div(integers.multiply(self.rows, self.blocks), self.rows_per_block)
+
+    @property
+    def row(self) -> Node:
+        first = integers.multiply(integers.quotient(BLOCK, self.blocks), self.rows_per_block)
+        in_block = integers.quotient(thread_in_block(self.threads), self.in_block)
+        return self.job.named(integers.add(first, in_block), "row")
+
+    @property
+    def has_row(self) -> Node:
+        if self.rows_per_block == ONE:
+            return TRUE
+        return self.job.named(integers.less(self.row, self.rows), "is_real_row")
+
+    def sweep(self, indices: Sequence[Index], counts: Sequence[Node], width: int) -> Sweep:
+        """Equal extents give equal sweeps, so what a reduction has loaded is still there for the stores."""
+        named, unroll = self.job.named, _unroll(self.job)
+        packs, size = sizes.total(counts), integers.multiply(self.in_block, self.blocks)
+        steps = -(-packs.high // size.low)
+        lane, lanes = unrolled(Run.LANES, width)
+        slot, slots = unrolled(Run.SLOTS, min(steps, unroll))
+        in_block = integers.remainder(thread_in_block(self.threads), self.in_block)
+        member = integers.add(integers.scale(integers.remainder(BLOCK, self.blocks), self.threads), in_block)
+        first, limit, loops = named(member, "member"), ZERO, (*slots, *lanes)
+        if steps > unroll:
+            start = Index("start", packs, Run.LOOP, integers.scale(size, unroll))
+            first, limit, loops = integers.add(index_value(start), first), packs, (start, *loops)
+        pack = named(integers.add(first, integers.multiply(slot, size)), "pack")
+        is_even = packs.is_constant and size.is_constant and packs.data % (size.data * unroll) == 0
+        is_live = TRUE if is_even else named(integers.less(pack, packs), "is_real")
+        return Sweep(unflatten(pack, indices, counts, lane), is_live, loops, limit)
+
+
+def groups_for(job: Job, rows: Node, longest: Node | None, has_points: bool) -> list[Group]:
+    """The groups of which each call picks one. `longest` counts packs, and is None if the data decides."""
+    if longest is None:
+        idle = integers.quotient(integers.scale(sizes.SM_COUNT, 1024), rows)
+        return [_of_about(job, rows, integers.larger(idle, constant(32)))]
+    if longest.is_constant and longest.data <= _LONG_ROW:
+        return _for_short_rows(job, rows, longest.data, has_points)
+    crowd = integers.scale(sizes.SM_COUNT, _BLOCKS_PER_SM)
+    is_split = logic.all_of(integers.less(constant(_LONG_ROW), longest), integers.less(rows, crowd))
+    wanted = integers.ceil_div(longest, constant(_unroll(job)))
+    whole = replace(_of_about(job, rows, wanted), when=logic.negate(is_split))
+    threads = whole.threads
+    parts = integers.smaller(
+        integers.ceil_div(wanted, constant(threads)), integers.ceil_div(integers.scale(crowd, 2), rows)
+    )
+    parts = job.named(from_host(sizes.on_host(parts), (1, 2**20)), "row_blocks")
+    split = Group(job, rows, threads, constant(threads), parts, is_split)
+    return [group for group in (whole, split) if group.when != FALSE]
+
+
+def _for_short_rows(job: Job, rows: Node, packs: int, has_points: bool) -> list[Group]:
+    def of_size(size: int) -> Group:
+        return Group(job, rows, max(size, job.knobs.get("threads") or _SMALL_BLOCK), constant(size))
+
+    wanted = max(-(-packs // _unroll(job)), min(packs, 4), 1)  # four threads fill a sector between them
+    size = min(1 << (wanted - 1).bit_length(), _LARGEST_BLOCK)
+    if has_points or size < 32:
+        return [of_size(size)]
+    # With rows to spare and none to keep in registers, a smaller group spends less on merging and finishing.
+    are_few = integers.less(integers.scale(rows, size // 4), integers.scale(sizes.SM_COUNT, _BUSY_SM))
+    lean = replace(of_size(size // 4), when=logic.negate(are_few), suffix="_many_rows")
+    return [group for group in (replace(of_size(size), when=are_few), lean) if group.when != FALSE]
+
+
+def _of_about(job: Job, rows: Node, wanted: Node) -> Group:
+    threads = job.knobs.get("threads") or USUAL_BLOCK
+    size = integers.smaller(wanted, constant(threads))
+    if size != constant(threads):
+        size = job.named(
+            from_host(Expr(f"next_power_of_2({sizes.on_host(size)})"), (1, threads)), "row_threads"
+        )
+    return Group(job, rows, threads, size)
+
+
+def _unroll(job: Job) -> int:
+    return job.knobs.get("unroll") or _UNROLL
