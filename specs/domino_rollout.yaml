@@ -1,55 +1,56 @@
 name: domino_rollout
 doc: |
-  Draft a whole Domino chain in one kernel: the first proposal, then a GRU update and a correction for each step.
+  Draft a whole Domino chain in one kernel: the first proposal, then every GRU update and correction.
 
   Column 0 is the winner of logits row 0, and the state starts as the GRU cell of `last_token_ids` and zeros.
-  Step `s` updates the state with column `s`, rounds it to float16, and corrects logits row `s + 1` with z row `s`.
-  The winner is the highest score, at the lowest slot on a tie; -0 equals +0, and a NaN never beats a number.
-  A token id that is out of range reads a row of zeros.
+  Step `s` updates the state with column `s`, rounds it to float16, and corrects logits row `s + 1` with
+  z row `s`. The winner is the highest score, at the lowest slot on a tie; -0 equals +0, and a NaN never beats
+  a number. A token id that is out of range reads a row of zeros.
 
   Sums are float32. Their order differs from that of the single-step operations, so a near-tie may go the other
   way, and the chains then part.
 types:
   Id: [int32, int64]
-static: [hidden, rank, pool]
+static: [gru_dim, proj_dim, pool_size]
 inputs:
   last_token_ids:
     type: Id[batch]
     doc: The token before the chain.
-  z_proj: float16[batch, steps, rank]
-  pool_base_logits: float32[batch, steps + 1, pool]
-  pool_codebook: float16[batch, pool, rank]
+  z_proj: float16[batch, steps, proj_dim]
+  pool_base_logits: float32[batch, steps + 1, pool_size]
+  pool_codebook: float16[batch, pool_size, proj_dim]
   pool_candidate_ids:
-    type: int32[batch, pool]
+    type: int32[batch, pool_size]
     doc: The token of each slot of the pool.
-  proj_state_weight: float16[rank, hidden]
+  proj_state_weight: float16[proj_dim, gru_dim]
   gru_input_table:
-    type: float16[vocab, 3 * hidden]
+    type: float16[vocab, 3 * gru_dim]
     doc: The input side of the gates r, z and n for each token, `embedding @ weight_ih.T`.
-  gru_weight_hh: float16[3 * hidden, hidden]
+  gru_weight_hh: float16[3 * gru_dim, gru_dim]
 outputs:
   draft_token_ids: int32[batch, steps + 1]
   scores:
-    type: float32[batch, steps + 1, pool]
+    type: float32[batch, steps + 1, pool_size]
     doc: The scores that each column was chosen from.
 define:
   # The kernel cuts each matrix into tiles; its template explains the tasks and the mailboxes.
-  tile_columns: min(max(next_power_of_2(max(hidden, rank)), 32), 256)  # one for each thread
+  tile_columns: min(max(next_power_of_2(max(gru_dim, proj_dim)), 32), 256)  # one for each thread
   tile_rows: tile_columns // 2
-  slices: max(ceil_div(hidden, tile_columns), 1)  # of the state
-  gate_tiles: ceil_div(hidden, tile_rows)  # down one gate of gru_weight_hh
-  rank_tiles: max(ceil_div(rank, tile_rows), 1)
-  pool_tiles: ceil_div(pool, tile_rows)
+  slices: max(ceil_div(gru_dim, tile_columns), 1)  # of the state
+  gate_tiles: ceil_div(gru_dim, tile_rows)  # down one gate of gru_weight_hh
+  proj_tiles: max(ceil_div(proj_dim, tile_rows), 1)
+  pool_tiles: ceil_div(pool_size, tile_rows)
   update_rows: 2 if batch > 4 else 1  # so that batch 8 has a block for each task on 132 SMs
-  task_count: slices * (3 * gate_tiles + rank_tiles * ceil_div(batch, update_rows)) + batch * pool_tiles
-  mail_words: 32 * ceil_div(slices * ((1 + 3 * slices) * tile_columns + rank_tiles * tile_rows) + 3 * pool_tiles, 32)
+  task_count: slices * (3 * gate_tiles + proj_tiles * ceil_div(batch, update_rows)) + batch * pool_tiles
+  mail_words: >-
+    32 * ceil_div(slices * ((1 + 3 * slices) * tile_columns + proj_tiles * tile_rows) + 3 * pool_tiles, 32)
 scratch:
   mail:
     type: uint32[batch, 2, mail_words]
     fill: 0
     doc: The words that blocks pass to each other.
 requires:
-  - that: pool >= 1
+  - that: pool_size >= 1
     message: a winner needs a pool of at least one slot
 reference: |
   def sigmoid(x):
@@ -57,7 +58,7 @@ reference: |
 
   def gru(tokens, h, y):
       known = (tokens >= 0) & (tokens < vocab)
-      x = np.zeros((batch, 3 * hidden))
+      x = np.zeros((batch, 3 * gru_dim))
       x[known] = gru_input_table[tokens[known]]
       (xr, xz, xn), (yr, yz, yn) = np.split(x, 3, axis=1), np.split(y, 3, axis=1)
       z = sigmoid(xz + yz)
@@ -67,11 +68,12 @@ reference: |
       best = np.fmax.reduce(row, axis=1, keepdims=True)
       return pool_candidate_ids[np.arange(batch), (row == best).argmax(axis=1)]
 
-  recurrence, projection, codebook = (w.astype(np.float64) for w in (gru_weight_hh, proj_state_weight, pool_codebook))
+  recurrence, projection = gru_weight_hh.astype(np.float64), proj_state_weight.astype(np.float64)
+  codebook = pool_codebook.astype(np.float64)
   scores = pool_base_logits.copy()
   draft_token_ids = np.zeros((batch, steps + 1), np.int32)
   draft_token_ids[:, 0] = winners(scores[:, 0])
-  h = gru(last_token_ids, 0, np.zeros((batch, 3 * hidden)))
+  h = gru(last_token_ids, 0, np.zeros((batch, 3 * gru_dim)))
   for s in range(steps):
       h = gru(draft_token_ids[:, s], h, h @ recurrence.T)
       u = z_proj[:, s] + h @ projection.T
@@ -84,12 +86,13 @@ check: |
   assert_close(scores[:, 0], pool_base_logits[:, 0], rtol=0, atol=0)
 
   # Each row of scores follows from the kernel's own earlier tokens.
-  recurrence, projection, codebook = (w.astype(np.float64) for w in (gru_weight_hh, proj_state_weight, pool_codebook))
-  h = np.zeros((batch, hidden))
+  recurrence, projection = gru_weight_hh.astype(np.float64), proj_state_weight.astype(np.float64)
+  codebook = pool_codebook.astype(np.float64)
+  h = np.zeros((batch, gru_dim))
   for column, tokens in enumerate([last_token_ids, *draft_token_ids.T[:-1]]):
       known = (tokens >= 0) & (tokens < vocab)
-      x = np.zeros((batch, 3, hidden))
-      x[known] = gru_input_table.reshape(vocab, 3, hidden)[tokens[known]]
+      x = np.zeros((batch, 3, gru_dim))
+      x[known] = gru_input_table.reshape(vocab, 3, gru_dim)[tokens[known]]
       y = (h @ recurrence.T).reshape(x.shape) if column else np.zeros(x.shape)
       r, z = (1 / (1 + np.exp(-x[:, gate] - y[:, gate])) for gate in (0, 1))
       h = ((1 - z) * np.tanh(x[:, 2] + r * y[:, 2]) + z * h).astype(np.float16).astype(np.float64)
@@ -115,14 +118,14 @@ tests:
   ranges:
     batch: [0, 6]
     steps: [0, 4]
-    hidden: [0, 40]
-    rank: [0, 40]
-    pool: [1, 70]
+    gru_dim: [0, 40]
+    proj_dim: [0, 40]
+    pool_size: [1, 70]
     last_token_ids: [-2, vocab + 1]
     pool_candidate_ids: [-2, vocab + 1]
     # With larger weights the GRU is chaotic, and no two orders of a sum would agree for long.
-    gru_weight_hh: [-2 * rsqrt(hidden + 1), 2 * rsqrt(hidden + 1)]
-    proj_state_weight: [-2 * rsqrt(hidden + 1), 2 * rsqrt(hidden + 1)]
+    gru_weight_hh: [-2 * rsqrt(gru_dim + 1), 2 * rsqrt(gru_dim + 1)]
+    proj_state_weight: [-2 * rsqrt(gru_dim + 1), 2 * rsqrt(gru_dim + 1)]
     gru_input_table: [-2, 2]
   cases:
     # Token 1 drives the state towards +1 and token 0 towards -1, and the codebook favours the other token.
@@ -136,15 +139,15 @@ tests:
       gru_input_table: [[0, -32, -32], [0, -32, 32]]
       gru_weight_hh: [[0], [0], [0]]
       expect: {draft_token_ids: [[0, 1, 0, 1]]}
-    several_tiles_of_each_matrix: {batch: 1, steps: 1, hidden: 264, rank: 264, pool: 130, vocab: 9}
-    real_sizes: {batch: 1, steps: 2, hidden: 1024, rank: 256, pool: 2048, vocab: 9}
-    two_waves: {batch: 11, steps: 5, hidden: 8, rank: 8, pool: 20, vocab: 9}
+    several_tiles_of_each_matrix: {batch: 1, steps: 1, gru_dim: 264, proj_dim: 264, pool_size: 130, vocab: 9}
+    real_sizes: {batch: 1, steps: 2, gru_dim: 1024, proj_dim: 256, pool_size: 2048, vocab: 9}
+    two_waves: {batch: 11, steps: 5, gru_dim: 8, proj_dim: 8, pool_size: 20, vocab: 9}
     ties_across_tiles:
       batch: 2
       steps: 2
-      hidden: 8
-      rank: 8
-      pool: 530
+      gru_dim: 8
+      proj_dim: 8
+      pool_size: 530
       vocab: 200
       setup: |
         pool_codebook[:] = pool_codebook[:, :1]
@@ -154,14 +157,15 @@ workloads:
     Id: int32
     batch: 1
     steps: 14
-    hidden: 1024
-    rank: 256
-    pool: 2048
+    gru_dim: 1024
+    proj_dim: 256
+    pool_size: 2048
     vocab: 151936
     ranges: {last_token_ids: [0, vocab - 1], pool_candidate_ids: [0, vocab - 1], pool_codebook: [-0.1, 0.1]}
     moved_bytes: >-
-      2 * (3 * hidden + rank) * hidden
-      + batch * (2 * pool * rank + 4 * pool + 2 * steps * rank + (steps + 1) * (8 * pool + 6 * hidden + 4))
+      2 * (3 * gru_dim + proj_dim) * gru_dim
+      + batch * (2 * pool_size * proj_dim + 4 * pool_size + 2 * steps * proj_dim)
+      + batch * (steps + 1) * (8 * pool_size + 6 * gru_dim + 4)
   batch_8:
     <<: *real
     batch: 8

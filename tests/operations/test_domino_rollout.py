@@ -12,7 +12,7 @@ from kernspec.runtime.options import Options
 
 torch = pytest.importorskip("torch")
 
-# (hidden, rank, pool). Each costs a compile, so the tests share a few.
+# (gru_dim, proj_dim, pool_size). Each costs a compile, so the tests share a few.
 SMALL = (8, 8, 130)
 ODD = (259, 261, 131)  # more than one tile each way, and no row is aligned
 REAL = (1024, 256, 2048)
@@ -36,7 +36,7 @@ def run(request):
 
 
 def draw(sizes, batch, steps, seed=0):
-    hidden, rank, pool = sizes
+    gru_dim, proj_dim, pool_size = sizes
     rng = np.random.default_rng(seed)
 
     def normal(scale, *shape):
@@ -44,13 +44,13 @@ def draw(sizes, batch, steps, seed=0):
 
     return {
         "last_token_ids": rng.integers(VOCAB, size=batch, dtype=np.int32),
-        "z_proj": normal(1, batch, steps, rank),
-        "pool_base_logits": rng.standard_normal((batch, steps + 1, pool), np.float32),
-        "pool_codebook": normal(rank**-0.5, batch, pool, rank),
-        "pool_candidate_ids": rng.integers(VOCAB, size=(batch, pool), dtype=np.int32),
-        "proj_state_weight": normal(hidden**-0.5, rank, hidden),
-        "gru_input_table": normal(1, VOCAB, 3 * hidden),
-        "gru_weight_hh": normal(hidden**-0.5, 3 * hidden, hidden),
+        "z_proj": normal(1, batch, steps, proj_dim),
+        "pool_base_logits": rng.standard_normal((batch, steps + 1, pool_size), np.float32),
+        "pool_codebook": normal(proj_dim**-0.5, batch, pool_size, proj_dim),
+        "pool_candidate_ids": rng.integers(VOCAB, size=(batch, pool_size), dtype=np.int32),
+        "proj_state_weight": normal(gru_dim**-0.5, proj_dim, gru_dim),
+        "gru_input_table": normal(1, VOCAB, 3 * gru_dim),
+        "gru_weight_hh": normal(gru_dim**-0.5, 3 * gru_dim, gru_dim),
     }
 
 
@@ -126,12 +126,15 @@ def test_an_empty_pool_is_refused():
         rollout()(**draw((8, 8, 0), batch=1, steps=1))
 
 
-def test_weights_may_start_at_any_address():
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_tensors_may_start_at_any_address_and_scratch_may_hold_anything(device):
     inputs = draw(SMALL, batch=2, steps=2)
-    shifted = dict(inputs)
-    for name in ("pool_codebook", "proj_state_weight", "gru_weight_hh", "gru_input_table"):
-        shifted[name] = np.append(np.float16(0), inputs[name])[1:].reshape(inputs[name].shape)
-    assert_same(rollout()(**shifted), rollout()(**inputs))
+    mail = np.full((2, 2, 192), 2**32 - 1, np.uint32)
+    shifted = {
+        name: torch.from_numpy(np.append(array.flat[0], array)).to(device)[1:].view(array.shape)
+        for name, array in (inputs | {"mail": mail}).items()
+    }
+    assert_follows_torch(inputs, [each.cpu().numpy() for each in rollout()(**shifted)])
 
 
 @pytest.mark.parametrize(
