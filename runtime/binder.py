@@ -8,11 +8,13 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from kernspec.codegen.model import Role, Spec
+from kernspec.codegen.model import Argument, Role, Spec
 from kernspec.codegen.render import render
 from kernspec.runtime import scalars
-from kernspec.runtime.arrays import READERS
+from kernspec.runtime.arrays import READERS, TORCH_TYPES
 from kernspec.runtime.signature import chosen_types, signature
+
+MISSED = object()  # what a shortcut gives for a call that it was not made for
 
 
 class Binder(NamedTuple):
@@ -34,6 +36,8 @@ def binder(spec: Spec) -> Binder:
         "_int": int,
         "_type": type,
         "_modules": sys.modules,
+        "_MISSED": MISSED,
+        "_torch_types": TORCH_TYPES,
         "_readers": READERS,
         "_scalar_key": scalars.key,
         "_defaults": {name: each.default for name, each in signature(spec).parameters.items()},
@@ -55,23 +59,48 @@ def source(spec: Spec) -> str:
             for name, each in parameters.items()
         ]
     )
-    tensors, host_values = [], []
-    for parameter in spec.parameters:
-        may_be_left_out = parameters[parameter.name].default is None
-        for argument in parameter.arguments:
-            text = argument.name
-            if parameter.record and may_be_left_out:
-                text = f"(None if {parameter.name} is None else {text})"
-            if argument.is_tensor:
-                tensors.append({"source": text, "may_be_none": may_be_left_out or argument.optional})
-            else:
-                host_values.append(text)
+    text = sources(spec)
+    left_out = {
+        argument.name: argument.optional or parameters[parameter.name].default is None
+        for parameter in spec.parameters
+        for argument in parameter.arguments
+        if argument.is_tensor
+    }
     return render(
         "python/binder.py.j2",
         parameters=str(spelled)[1:-1],
         names=list(parameters),
-        tensors=tensors,
-        scalars=host_values,
+        tensors=[{"source": text[name], "may_be_none": may} for name, may in left_out.items()],
+        tensor_parameters=tensor_parameters(spec),
+        telling=_telling_tensor(spec),
+        scalars=[text[name] for name in spec.arguments if name not in left_out],
         chosen_types=chosen_types(spec),
         outputs=[argument.name for argument in spec.with_role(Role.OUTPUT)],
     )
+
+
+def sources(spec: Spec) -> dict[str, str]:
+    """Python text for each argument, in terms of the parameters."""
+    defaults = signature(spec).parameters
+    return {
+        argument.name: f"(None if {each.name} is None else {argument.name})"
+        if each.record and defaults[each.name].default is None
+        else argument.name
+        for each in spec.parameters
+        for argument in each.arguments
+    }
+
+
+def tensor_parameters(spec: Spec) -> list[str]:
+    return [each.name for each in spec.parameters if any(argument.is_tensor for argument in each.arguments)]
+
+
+def _telling_tensor(spec: Spec) -> str | None:
+    """The required input whose size best tells calls apart: one that grows with what is written."""
+
+    def dims(argument: Argument) -> set[str]:
+        return {name for axis in argument.shape or () for name in axis.names} - spec.static
+
+    written = {name for each in spec.arguments.values() if each.is_written for name in dims(each)}
+    inputs = [each for each in spec.with_role(Role.INPUT) if each.is_tensor and not each.optional]
+    return max(inputs, key=lambda each: len(dims(each) & written)).name if inputs else None

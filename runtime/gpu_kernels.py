@@ -73,7 +73,7 @@ class GpuKernels:
             self._check(each)
         gpu, context = self.gpu, self.gpu.context
         launch_kernel = driver.entry_point("cuLaunchKernelEx")
-        get_context = driver.entry_point("cuCtxGetCurrent")
+        get_context = driver.entry_point("cuCtxGetCurrent", may_block=False)
         idle: list[_Packet] = []  # a call takes one for itself, so that threads share nothing
 
         def launch(pointers: list[int], stream: int) -> None:
@@ -81,7 +81,9 @@ class GpuKernels:
                 packet = idle.pop()
             except IndexError:
                 packet = _Packet(len(pointers), launches, self._functions, self._attributes)
-            packet.fill(*pointers)
+            if packet.pointers is not pointers:  # a bound launch passes the same list each time
+                packet.fill(*pointers)
+                packet.pointers = pointers
             if packet.stream != stream:
                 packet.set_stream(stream)
             get_context(packet.context_address)
@@ -135,7 +137,7 @@ class GpuKernels:
 class _Packet:
     """All that the driver reads during a call's launches. Only the addresses and the stream ever change."""
 
-    __slots__ = ("configs", "context", "context_address", "fill", "launches", "memory", "stream")
+    __slots__ = ("configs", "context", "context_address", "fill", "launches", "memory", "pointers", "stream")
 
     def __init__(
         self,
@@ -150,6 +152,7 @@ class _Packet:
         self.fill = functools.partial(struct.Struct(f"{slots}Q").pack_into, self.memory, 0)
         self.context = ctypes.c_void_p()
         self.context_address = ctypes.byref(self.context)
+        self.pointers: list[int] | None = None
         self.stream = 0
         self.configs = [_config(each, attributes[each.index]) for each in launches]
         self.launches = []

@@ -18,7 +18,7 @@ _MAX_BLOCK = (1024, 1024, 64)
 _MAX_THREADS = 1024
 
 Extent: TypeAlias = tuple[int, int, int]
-Launcher: TypeAlias = Callable[[list[int], int], None]  # takes each slot's address, and a stream
+Launcher: TypeAlias = Callable[[list[int], int], None]  # each slot's address, fixed for good, and a stream
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from kernspec.runtime.variants import Variants
 MAX_PLANS = 1024  # for each operation; a plan takes a few kilobytes
 LIVING: weakref.WeakValueDictionary[str, Operation] = weakref.WeakValueDictionary()
 
+_MAX_SHORTCUTS = 4  # under one key; a call tries them in turn
 _serials = itertools.count()
 
 
@@ -44,6 +45,7 @@ class Operation:
         self.spec = spec
         self._variants = Variants(spec, options or Options())
         self._plans: dict[Hashable, Plan] = {}
+        self._shortcuts: dict[Hashable, tuple[Callable[..., Any], ...]] = {}
         self._results = signature.results_class(spec)
         self._token = str(next(_serials))  # a name for it that torch.compile takes as a constant
         self.__name__ = spec.name
@@ -141,8 +143,17 @@ class Operation:
         if key is not None:
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()
+                self._shortcuts.clear()
             self._plans[key] = plan
         return self._returned(outputs, plan, passed)
+
+    def _add_shortcut(self, key: Hashable, plan: Plan, parameters: dict[str, Any]) -> None:
+        from kernspec.runtime.torch_shortcuts import shortcut
+
+        plan.shortcuts_left = max(plan.shortcuts_left - 1, 0)
+        others = self._shortcuts.get(key, ())
+        if len(others) < _MAX_SHORTCUTS and (repeat := shortcut(self.spec, plan, parameters)):
+            self._shortcuts[key] = (*others, repeat)
 
     def _traced(self, parameters: dict[str, Any]) -> Any:
         from kernspec.runtime import torch_ops

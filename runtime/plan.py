@@ -43,11 +43,12 @@ class Plan:
         self._slots = {
             name: Slot(indices[name], self._views.get(name) or _fresh(call, name)) for name in call.shapes
         }
-        self._hazards = tuple(
+        self.hazards = tuple(
             (indices[first], indices[second], low, high)
             for first, second, low, high in overlap.pairs(spec, self._views)
         )
-        self._apart: Launcher | None = None  # for tensors that lie clear of each other
+        self.apart: Launcher | None = None  # for tensors that lie clear of each other
+        self.shortcuts_left = 2  # a guard holds in one of PyTorch's modes only, and a program may use two
         self._placements: dict[tuple[int | None, ...], Launcher] = {}
         self._launchers: dict[frozenset[tuple[str, str]], Launcher] = {}
         self.current_stream = self._library.current_stream(self.device)
@@ -59,13 +60,13 @@ class Plan:
 
     def launcher(self, pointers: list[int]) -> Launcher:
         """The launcher for passed tensors at these addresses, once their overlap has been checked."""
-        for first, second, low, high in self._hazards:
+        for first, second, low, high in self.hazards:
             if low < pointers[first] - pointers[second] < high:
                 return self._for_neighbours(pointers)
-        if self._apart is None:
+        if self.apart is None:
             with refusals_named(self._variants.spec):
-                self._apart = self._for_aliases(frozenset())
-        return self._apart
+                self.apart = self._for_aliases(frozenset())
+        return self.apart
 
     def prepare(self, passed: Passed, views: Mapping[str, View]) -> tuple[Launcher, list[int], list[Any]]:
         """The launcher, its pointers and the outputs. A binder does the same in its own text."""
@@ -82,7 +83,7 @@ class Plan:
         placement = tuple(
             [
                 distance if low < (distance := pointers[first] - pointers[second]) < high else None
-                for first, second, low, high in self._hazards
+                for first, second, low, high in self.hazards
             ]
         )
         if launcher := self._placements.get(placement):

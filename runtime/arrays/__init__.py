@@ -14,6 +14,7 @@ from kernspec.runtime.arrays.view import Library, Reader
 
 # Binders look here. Types are added as they are met, and subclasses never: they may redefine anything.
 READERS: dict[type, Reader] = {}
+TORCH_TYPES: set[type] = set()
 
 
 def library_of(value: Any) -> Library | None:
@@ -33,7 +34,8 @@ def _find(value: Any) -> tuple[Library | None, tuple[type, ...]]:
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         from kernspec.runtime.arrays.torch_tensors import TORCH
 
-        return TORCH, (torch.Tensor, torch.nn.Parameter)
+        TORCH_TYPES.update(plain_types := (torch.Tensor, torch.nn.Parameter))
+        return TORCH, plain_types
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
         from kernspec.runtime.arrays.cupy_arrays import CUPY
 

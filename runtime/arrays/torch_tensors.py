@@ -21,6 +21,9 @@ NO_GRADIENT = (
 )
 
 _gradients_enabled = torch.is_grad_enabled
+# How Inductor allocates: past the dispatcher, in half the time.
+_guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+_empty_on_current_device = getattr(_guards, "_empty_strided_cuda", None)
 
 
 def _read(tensor: Any) -> tuple[int, Hashable]:
@@ -60,9 +63,15 @@ class Torch(Library):
         empty = functools.partial(torch.empty_strided, shape, strides, dtype=TO_TORCH[dtype], device=place)
         current = self.current_stream(device)
 
+        quick = _empty_on_current_device if device != HOST else None
+        element, current_device = (
+            TO_TORCH[dtype],
+            getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device),
+        )
+
         def allocate(stream: int) -> tuple[Any, int]:
             if stream == current():
-                tensor = empty()
+                tensor = quick(shape, strides, element) if quick and current_device() == device else empty()
             else:  # the caching allocator reuses memory in the order of the stream that it was taken on
                 with torch.cuda.device(place), torch.cuda.stream(_stream(stream, place)):
                     tensor = empty()

@@ -222,7 +222,7 @@ def test_what_jax_cannot_do_is_said_clearly(load, jax):
 
 def test_a_tensor_of_more_than_2_to_the_31_elements_is_written_to_its_end(load, torch):
     x = torch.ones(2**31 + 9, dtype=torch.float16, device="cuda")
-    load("axpy")(x, x[:1].expand_as(x), out=x)
+    load("axpy")(x, x[:1].clone().expand_as(x), out=x)
     assert (x.min().item(), x.max().item()) == (3, 3)
 
 

@@ -53,7 +53,8 @@ def test_a_model_that_holds_an_operation_can_be_copied_and_pickled(load):
 
 def test_a_repeated_call_runs_no_check_of_the_spec(load, place, monkeypatch):
     op = load("axpy")
-    op(place.put(X), place.put(X))
+    for _ in range(2):  # the first call of a process also has to find the library's reader
+        op(place.put(X), place.put(X))
     monkeypatch.delattr(operation, "read")
     np.testing.assert_array_equal(place.get(op(place.put(2 * X), place.put(X))), 5 * X)
 
