@@ -147,7 +147,7 @@ class _Search:
         return False
 
     def _mends(self, condition: Expr) -> Iterator[tuple[str, dict[str, Any]]]:
-        """For each name, a few changes that make `condition` hold. The sizes that were wished for come last."""
+        """For each name, a few changes that make `condition` hold. Sizes that were wished for come last."""
         try:
             values = self._resolved(self.chosen)
         except (ArithmeticError, ValueError):

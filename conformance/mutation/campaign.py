@@ -97,7 +97,7 @@ class _Campaign:
         self.unreached: defaultdict[Site, list[tuple[_Variant, Mutant]]] = defaultdict(list)
 
     def try_switched(self, variant: _Variant) -> None:
-        every, in_helpers = _mutants(variant.program.source)
+        every, in_helpers = mutants_in(variant.program.source)
         pending = [each for each in every if self._is_mine(each) and not self._is_caught(each.site)]
         if not pending:
             return
@@ -156,7 +156,7 @@ class _Campaign:
             self.findings[mutant.site] = Finding(mutant.name, mutant.fault.kind, where, line, verdict)
 
 
-def _mutants(source: str) -> tuple[list[Mutant], set[Site]]:
+def mutants_in(source: str) -> tuple[list[Mutant], set[Site]]:
     """The mutants, and the sites among them in shared helpers, which count only where a case runs them."""
     found = ((name, text, source.find(text)) for name, text in _helpers().items())
     spans = {name: range(start, start + len(text)) for name, text, start in found if start >= 0}

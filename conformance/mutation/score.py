@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
+from kernspec.codegen.choices import example_variants
 from kernspec.codegen.errors import DeviceError
 from kernspec.codegen.model import Spec
-from kernspec.conformance.mutation.campaign import Finding, Verdict, findings
+from kernspec.conformance.mutation.campaign import Finding, Verdict, findings, mutants_in
 from kernspec.conformance.mutation.sites import general
 from kernspec.conformance.suite import Settings
 from kernspec.conformance.workers import run_tasks, worker_count, worker_spec
+from kernspec.runtime.variants import program_for
+
+MUTANTS_EACH = 60
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,13 @@ class Score:
 
 
 def shards_for(specs: Sequence[Spec], settings: Settings) -> list[Shard]:
-    count = worker_count("cpu")
-    return [Shard(spec.path, settings, number, count) for spec in specs for number in range(count)]
+    """Each shard draws and runs the cases once more, so a spec has few unless it has many mutants."""
+    workers, shards = worker_count("cpu"), []
+    for spec in specs:
+        mutants = len(mutants_in(program_for(spec, example_variants(spec)[0]).source)[0])
+        count = min(workers, max(workers // len(specs), mutants // MUTANTS_EACH, 1))
+        shards += [(-mutants, Shard(spec.path, settings, number, count)) for number in range(count)]
+    return [shard for _, shard in sorted(shards, key=lambda each: each[0])]
 
 
 def run_shards(shards: Sequence[Shard]) -> Iterator[tuple[Shard, list[Finding]]]:

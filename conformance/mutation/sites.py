@@ -27,6 +27,7 @@ _OPERATORS = {
     "/": ((SWAPPED, "%"),),
     "%": ((SWAPPED, "/"),),
 }
+_NEUTRAL = {"&&": "true", "||": "false"}
 _TWINS = {"threadIdx": "blockIdx", "blockIdx": "threadIdx", "blockDim": "gridDim", "gridDim": "blockDim"}
 _BARRIERS = ("__syncthreads", "__syncwarp")
 _EXITS = ("return", "continue", "break")
@@ -145,13 +146,18 @@ def _operator_faults(source: str, tokens: Sequence[Token], at: int) -> Iterator[
     if at in (first, last):
         return
 
+    if tokens[at].text in _NEUTRAL:  # one term of the chain is dropped at a time
+        terms = [(at + 1, last)]
+        if all(each.text != tokens[at].text for each in tokens[first:at]):
+            terms.append((first, at - 1))
+        for low, high in terms:
+            yield Fault(GUARD, tokens[low].start, tokens[high].end, _NEUTRAL[tokens[at].text])
+
     def text(low: int, high: int) -> str:
         return _flat(source[tokens[low].start : tokens[high].end])
 
     operator, left, right = tokens[at].text, text(first, at - 1), text(at + 1, last)
     changes = [(kind, f"{left} {other} {right}") for kind, other in _OPERATORS.get(operator, ())]
-    if operator in ("&&", "||"):
-        changes += [(GUARD, left), (GUARD, right)]
     if operator in ("+", "-") and right == "1":
         changes.append((OFF_BY_ONE, left))
     signs = [index for index in range(first, at) if is_binary(tokens, index)]

@@ -33,7 +33,6 @@ KERNEL = """
     ("text", "changes"),
     [
         ("x = a * 2 < f(b, c) & m;", {"a * 2 <= f(b, c)", "a * 2 >= f(b, c)"}),
-        ("if (a && !b) return; else if (c) { d(); }", {"a", "!b", "false", "true"}),
         ("p[row * n + k] = -q;", {"row * n - k", "k * n + row"}),
         ("Pack<T, 4> v = load<Pack<T, 4>>(p); T* q = &v[0];", set()),
         ("__syncthreads(); int t = threadIdx.x; // a < b", {"void()", "blockIdx.x"}),
@@ -44,6 +43,14 @@ KERNEL = """
 )
 def test_each_site_gets_its_faults(text, changes):
     assert {mutant.fault.text for mutant in mutants_of(f"void f() {{\n{text}\n}}")} == changes
+
+
+def test_a_guard_is_dropped_whole_and_term_by_term():
+    changes = [each.change for each in mutants_of("void f() { if (a && !b && c) return; if (d || e) g(); }")]
+    assert changes == [
+        *("a && !b && c -> false", "a -> true", "!b -> true", "c -> true"),
+        *("d || e -> true", "d -> false", "e -> false"),
+    ]
 
 
 def test_a_site_is_shared_by_variants_and_not_by_functions_or_repeats():
