@@ -61,7 +61,8 @@ def compile_program(compiler: Compiler, program: Program, *, checked: bool) -> b
     needed = runtime(compiler)
     text = source.translation_unit(program, checked=checked).encode(errors="replace")
     flags = compiler.program_flags(checked=checked, polls=source.may_poll(program))
-    arguments = [*flags, "program.cpp", "runtime.so", *compiler.program_libraries]
+    libraries = compiler.program_libraries(wide_integers="int128" in program.source)
+    arguments = [*flags, "program.cpp", "runtime.so", *libraries]
     files = {"program.cpp": text, "runtime.so": needed.image}
     try:
         return cache.fetch([needed.name, *arguments, text], lambda: _compile(compiler, arguments, files))

@@ -71,10 +71,11 @@ class Compiler:
             flags += _CLANG_CHECKS if self.is_clang else _GCC_CHECKS
         return tuple(flags)
 
-    @property
-    def program_libraries(self) -> tuple[str, ...]:
-        """As few as supply 128-bit division, because each one lengthens the link."""
-        return ("-nostdlib++",) if self.is_clang else ("-nostdlib", "-lgcc")
+    def program_libraries(self, *, wide_integers: bool) -> tuple[str, ...]:
+        """As few as supply 128-bit division: each lengthens the link, and zig first has to build them."""
+        if not self.is_clang:
+            return ("-nostdlib", "-lgcc")
+        return ("-nostdlib++",) if wide_integers else ("-nostdlib",)
 
     def run(self, arguments: Sequence[str], folder: Path) -> str | None:
         """Compile in `folder`. Gives the diagnostics if it fails."""
@@ -107,7 +108,10 @@ def _find(chosen: str, path: str) -> Compiler:
 
 def _zig() -> list[str]:
     package = importlib.util.find_spec("ziglang")
-    return [str(Path(package.origin).with_name("zig")), "cc"] if package and package.origin else []
+    if not package or not package.origin:
+        return []
+    # Left alone it compiles for this very CPU, which the cache's key would not show.
+    return [str(Path(package.origin).with_name("zig")), "cc", "-mcpu=baseline"]
 
 
 def _probe(command: Sequence[str], path: str) -> Compiler | None:

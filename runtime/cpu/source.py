@@ -20,6 +20,7 @@ _DYNAMIC_SHARED = re.compile(
 )
 _STATIC_SHARED = re.compile(r"\b__shared__\b[^;{}#]*;")
 _VECTOR_IN_UNION = re.compile(r"\bunion\b[^}]*\bu?(?:char|short|int|long|longlong|float|double)[24]\b")
+_UNROLL = re.compile(r"#pragma unroll(?= *\n\s*for\b)")
 _VOLATILE_DATA = re.compile(r"\b(asm\s+|__asm__\s+)?volatile\b")
 
 
@@ -31,6 +32,9 @@ def translation_unit(program: Program, *, checked: bool) -> str:
         numbers = itertools.count()
         gap = "{} static __thread char ks_cpu_gap_{}[1024] __attribute__((used));"
         source = _STATIC_SHARED.sub(lambda found: gap.format(found[0], next(numbers)), source)
+    else:
+        # Short loops over a thread's own arrays then keep them in registers, as they do on a GPU.
+        source = _UNROLL.sub("#pragma GCC unroll 4", source)
     launches = [
         (launch.kernel, launch.independent_threads and not checked, list(param_offsets(launch)[:-1]))
         for launch in program.launches

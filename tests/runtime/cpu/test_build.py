@@ -91,7 +91,7 @@ def test_the_ziglang_package_serves_when_the_path_has_no_compiler(monkeypatch, t
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert cpu.find_compiler().command == (str(package / "zig"), "cc")
+    assert cpu.find_compiler().command[:2] == (str(package / "zig"), "cc")
 
 
 def test_the_fibers_of_other_architectures_work(kernels, monkeypatch):
