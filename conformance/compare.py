@@ -67,8 +67,14 @@ class Judge:
                 for position, pair in enumerate(pairs):
                     self._check_pair(pair, results, position)
             for name, data in self.expect.items():
-                label = f"{name}, against 'expect'"
-                self._check_pair(self._pair(label, results[name], data, name), results, None)
+                self._check_example(name, np.array(data, object), results)
+
+    def _check_example(self, name: str, want: Array, results: Mapping[str, Array]) -> None:
+        label, got = f"{name}, against 'expect'", results.get(name)
+        if got is None or want.size != got.size:
+            found = "the call has no such result" if got is None else f"got {got.shape}"
+            raise Mismatch(f"{label}: expected the shape {want.shape}, and {found}")
+        self._check_pair(self._pair(label, got, want.reshape(got.shape), name), results, None)
 
     def _check_stored(self, name: str, got: Array) -> None:
         if got.itemsize > 1 and not self.spec.arguments[name].mutated:  # one byte cannot be told from poison

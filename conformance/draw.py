@@ -15,6 +15,7 @@ from kernspec.codegen.errors import KernspecError, SpecError
 from kernspec.codegen.host import evaluate
 from kernspec.codegen.model import Argument, Role, Scenario, Spec
 from kernspec.codegen.shapes import Solve, resolve, shape_of, solve
+from kernspec.codegen.syntax import Text
 from kernspec.conformance.case import Case, View
 from kernspec.conformance.conditions import holds, required_of
 from kernspec.conformance.domains import domain_of, dtype_of
@@ -22,7 +23,7 @@ from kernspec.conformance.scripts import flat_arguments, run_script, scope_of
 from kernspec.conformance.sizes import as_data, choose_values, largest_tensor
 from kernspec.conformance.usage import usage_of
 from kernspec.conformance.values import draw_array
-from kernspec.runtime.casts import cast, numpy_dtype
+from kernspec.runtime.casts import cast
 
 ATTEMPTS = 6
 
@@ -118,8 +119,7 @@ def _draw_arguments(
         if argument.shape is None:
             arguments[name] = listed
         elif listed is not None:
-            wide = np.array(listed, np.float64 if dtype.is_float else numpy_dtype(dtype))
-            arguments[name] = cast(wide, dtype).reshape(shape_of(argument, values))
+            arguments[name] = cast(np.array(listed, object), dtype).reshape(shape_of(argument, values))
         else:
             domain = domain_of(spec, case, argument, values)
             arguments[name] = draw_array(rng, shape_of(argument, values), domain, case.style)
@@ -138,19 +138,25 @@ def _set_up(inputs: Inputs, case: Case, rng: np.random.Generator) -> Inputs:
             continue
         scope = {"rng": rng, **scope_of(spec, inputs.arguments, inputs.values)}
         run_script(script, scope, "the setup")
-        arguments = flat_arguments(scope, inputs.arguments)
-        for name, value in arguments.items():
-            argument = spec.arguments[name]
-            if name in case.scenario.values and script is spec.tests.setup:
-                arguments[name] = _draw_arguments(spec, case, inputs.values, rng)[name]  # as it is listed
-            elif argument.shape is None:
-                arguments[name] = as_data(value)
-            else:
-                arguments[name] = np.array(
-                    cast(np.asarray(value), dtype_of(argument, inputs.values)), copy=None, order="C"
-                )
+        left = flat_arguments(scope, inputs.arguments)
+        arguments = {name: _declared(inputs, name, value, script) for name, value in left.items()}
+        if script is spec.tests.setup and (listed := arguments.keys() & case.scenario.values.keys()):
+            as_listed = _draw_arguments(spec, case, inputs.values, rng)
+            arguments |= {name: as_listed[name] for name in listed}
         inputs = Inputs(spec, arguments, _solved(spec, case, arguments))
     return inputs
+
+
+def _declared(inputs: Inputs, name: str, value: Any, script: Text) -> Any:
+    """What a setup left in an input, in the input's own dtype."""
+    argument = inputs.spec.arguments[name]
+    rank = len(argument.shape or ())
+    if value is None or np.ndim(value) != rank:
+        found = "None" if value is None else f"{np.ndim(value)} axes"
+        raise SpecError.at(script.where, f"'{name}' must have {rank} axes, and the setup left it {found}")
+    if argument.shape is None:
+        return as_data(value)
+    return np.require(cast(value, dtype_of(argument, inputs.values)), requirements="CW")
 
 
 def _solved(spec: Spec, case: Case, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from kernspec.codegen.dtypes import FLOAT64
+from kernspec.codegen.dtypes import FLOAT32, FLOAT64, DType
 from kernspec.codegen.model import Tolerance
 from kernspec.conformance.conditions import try_evaluate
 from kernspec.conformance.domains import dtype_of
 from kernspec.conformance.draw import Inputs
 from kernspec.conformance.usage import usage_of
-from kernspec.conformance.values import Array, bits_of
+from kernspec.conformance.values import Array, bits_of, float_info
+from kernspec.runtime.casts import numpy_dtype
 
 EXACT = Tolerance()
 
@@ -32,13 +32,13 @@ def rounding_error(inputs: Inputs, name: str | None = None) -> float:
     growth = math.sqrt(max([1, *lengths]))
     error = 8 * growth * _working_epsilon(inputs)
     if name in usage_of(spec).accumulated:  # each `+=` rounds to the result's own dtype
-        error = max(error, growth * _epsilon(dtype_of(spec.arguments[name], values).name))
+        error = max(error, growth * _epsilon(dtype_of(spec.arguments[name], values)))
     return error
 
 
 def default_tolerance(inputs: Inputs, want: Array, name: str | None) -> Tolerance:
     """One unit in the last place of the dtype, and the error of the arithmetic before it."""
-    info = ml_dtypes.finfo(want.dtype)
+    info = float_info(want.dtype)
     sizes = np.abs(want.astype(np.float64))
     sizes = sizes[np.isfinite(sizes)]
     # `1 + erf(x)` and its like lose digits against 1, or against the large results beside them.
@@ -63,11 +63,11 @@ def differing(got: Array, want: Array, tolerance: Tolerance, slack: Array | floa
     return wrong & ~is_near
 
 
-def _epsilon(dtype: str) -> float:
-    return float(ml_dtypes.finfo(getattr(ml_dtypes, dtype, dtype)).eps)
+def _epsilon(dtype: DType) -> float:
+    return float(float_info(numpy_dtype(dtype)).eps)
 
 
 def _working_epsilon(inputs: Inputs) -> float:
     dtypes = [dtype_of(inputs.spec.arguments[name], inputs.values) for name in inputs.arguments]
     floats = {dtype for dtype in dtypes if dtype.is_float}
-    return _epsilon("float64" if floats == {FLOAT64} else "float32")
+    return _epsilon(FLOAT64 if floats == {FLOAT64} else FLOAT32)

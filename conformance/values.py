@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernspec.codegen.dtypes import DType
-from kernspec.runtime.casts import numpy_dtype
+from kernspec.runtime.casts import cast, numpy_dtype
 
 Array: TypeAlias = NDArray[Any]
 
@@ -38,6 +38,11 @@ class Domain:
     planted: tuple[float, ...] = ()  # scalars and constants that it may be compared with
     is_count: bool = False  # it bounds a loop
     only_copied: bool = False  # no arithmetic touches it, so any bits will do
+
+
+def float_info(dtype: np.dtype[Any]) -> Any:
+    finfo: Any = ml_dtypes.finfo  # it has no annotations
+    return finfo(dtype)
 
 
 def bits_of(array: Array) -> Array:
@@ -102,7 +107,7 @@ def _draw_integers(rng: np.random.Generator, shape: tuple[int, ...], domain: Dom
         _sprinkle(rng, values, between(lowest, highest, 64), 0.3)
         _sprinkle(rng, values, allowed([lowest, lowest + 1, highest // 2 + 1, highest - 1, highest]), 0.2)
         _sprinkle(rng, values, allowed(wrapped), 0.15)
-    return np.asarray(values, numpy_dtype(domain.dtype))
+    return cast(values, domain.dtype)
 
 
 def _draw_floats(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain, style: Style) -> Array:
@@ -121,7 +126,7 @@ def _draw_floats(rng: np.random.Generator, shape: tuple[int, ...], domain: Domai
         _sprinkle(rng, values, few[rng.integers(len(few))], 1.0)
     elif style is Style.DOMINANT and values.size:
         _plant_ends(rng, values, (low, high) if finite else (-8.0, 8.0))
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = float(float_info(dtype).max)
     array = _round_within(values, dtype, max(low, -largest), min(high, largest))
     if style is Style.SPECIAL and array.size:
         _plant_specials(rng, array, domain)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import multiprocessing
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -45,7 +46,7 @@ def run_tasks(
     while left := [task for task in left if is_wanted(task)]:
         batch = left[:1] if is_alone else left[:]
         # A forked process could not start CUDA again.
-        pool = ProcessPoolExecutor(min(workers, len(batch)), multiprocessing.get_context("spawn"))
+        pool = ProcessPoolExecutor(min(workers, len(batch)), multiprocessing.get_context("spawn"), _start)
         try:
             futures = [pool.submit(function, task) for task in batch]
             for task, future in zip(batch, futures, strict=True):
@@ -66,3 +67,7 @@ def run_tasks(
             is_alone = not is_alone  # any running task may have been the cause, so the next runs alone
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker at once, with no traceback

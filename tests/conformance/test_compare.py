@@ -114,3 +114,5 @@ def test_a_worked_example_catches_a_mistake_that_kernel_and_reference_share(spec
     inputs = listed(spec_of(COPY), x=(1, 2))
     with pytest.raises(Mismatch, match=r"against 'expect'(.|\n)*\[1\]: expected 3.0, got 2.0"):
         Judge(inputs, {"y": (1, 3)}).judge({"y": inputs.arguments["x"]})
+    with pytest.raises(Mismatch, match=r"expected the shape \(3,\), and got \(2,\)"):
+        Judge(inputs, {"y": (1, 2, 3)}).judge({"y": inputs.arguments["x"]})

@@ -104,6 +104,11 @@ def test_a_setup_that_raises_is_reported_at_its_line(row_sum):
         draw_inputs(spec, Scenario("s"))
 
 
+def test_a_setup_that_changes_a_rank_is_refused(row_sum):
+    with pytest.raises(SpecError, match="'x' must have 2 axes, and the setup left it 1 axes"):
+        draw_inputs(row_sum("tests: {setup: x = x.ravel()}"), Scenario("s"))
+
+
 def test_conditions_that_cannot_hold_are_named(row_sum):
     with pytest.raises(NoValidCaseError, match="rows == width"):
         draw_inputs(
