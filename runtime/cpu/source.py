@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import re
 
 from kernspec.codegen.program import Launch, Pointer, Program, Value
@@ -20,18 +19,17 @@ _DYNAMIC_SHARED = re.compile(
 )
 _STATIC_SHARED = re.compile(r"\b__shared__\b[^;{}#]*;")
 _VECTOR_IN_UNION = re.compile(r"\bunion\b[^}]*\bu?(?:char|short|int|long|longlong|float|double)[24]\b")
+_LATE_ALIGNAS = re.compile(r"(\b__shared__\s+)alignas(?=\(\d)")  # CUDA takes it there, and C++ does not
 _UNROLL = re.compile(r"#pragma unroll(?= *\n\s*for\b)")
 _VOLATILE_DATA = re.compile(r"\b(asm\s+|__asm__\s+)?volatile\b")
 
 
 def translation_unit(program: Program, *, checked: bool) -> str:
     source = without_comments(program.source)
+    source = _LATE_ALIGNAS.sub(r"\1__align__", source)
     source = _DYNAMIC_SHARED.sub(_labelled, source)
     if checked:
-        # Gaps, so that running off one shared variable does not land in the next.
-        numbers = itertools.count()
-        gap = "{} static __thread char ks_cpu_gap_{}[1024] __attribute__((used));"
-        source = _STATIC_SHARED.sub(lambda found: gap.format(found[0], next(numbers)), source)
+        source = _STATIC_SHARED.sub(r"\g<0> KS_GAP(__COUNTER__)", source)
     else:
         # Short loops over a thread's own arrays then keep them in registers, as they do on a GPU.
         source = _UNROLL.sub("#pragma GCC unroll 4", source)

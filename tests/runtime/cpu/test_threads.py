@@ -76,7 +76,7 @@ KERNEL ended_lanes(unsigned* out) {
   out[threadIdx.x] = __ballot_sync(ALL, 1);
 }
 KERNEL through_the_warp(int* out) {
-  __shared__ short slots[64];
+  __shared__ alignas(32) short slots[64];
   slots[threadIdx.x] = threadIdx.x;
   __syncwarp(threadIdx.x % 32 < 16 ? 0xffff : 0xffff0000);
   out[threadIdx.x] = slots[threadIdx.x ^ 15];
@@ -119,6 +119,12 @@ KERNEL chain(volatile int* ready, int* sums) {
   sums[i] = 1 + (blockIdx.x ? sums[(i - 32) ^ 1] : 0);
   __syncwarp();
   if (threadIdx.x == 31) __threadfence(), ready[blockIdx.x] = 1;
+}
+KERNEL exchanged_in(int* out) {
+  __shared__ int word;
+  atomicExch(&word, -1);
+  __syncthreads();
+  out[threadIdx.x] = word;
 }
 KERNEL same_flag(int* found) { *found = 1; }
 KERNEL vectors(const float* x, float* y) {
@@ -258,6 +264,11 @@ def test_the_last_block_sees_what_the_others_wrote(run):
 def test_a_block_may_wait_for_the_one_before_it(run):
     run("chain", 300, 32, zeros(300), sums := zeros((300, 32)))
     assert (sums == np.arange(1, 301)[:, None]).all()
+
+
+def test_an_atomic_exchange_gives_shared_memory_its_first_value(run):
+    run("exchanged_in", 1, 40, out := zeros(40))
+    assert (out == -1).all()
 
 
 def test_many_threads_may_store_the_same_value(run):
