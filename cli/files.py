@@ -21,6 +21,8 @@ def write_all(writers: Mapping[Path, Callable[[Path], object]]) -> None:
             try:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 write(drafts[target])
+            except (FileExistsError, NotADirectoryError):
+                raise UsageError(f"{path} cannot be written: a file stands where its folder should") from None
             except OSError as error:
                 raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
         for target, draft in drafts.items():

@@ -18,7 +18,7 @@ from kernspec.codegen.model import Argument, Role, Spec
 from kernspec.conformance.calls import keywords
 from kernspec.runtime import driver
 from kernspec.runtime.casts import numpy_dtype
-from kernspec.runtime.operation import Operation
+from kernspec.runtime.operation import Operation, check_call
 from kernspec.runtime.scalars import convert
 
 
@@ -49,13 +49,13 @@ def run(
     results = [name for name in results if name in sources or not spec.arguments[name].optional]
     _check_destination(out, results, sources)
     arguments = {name: _value(spec, name, source) for name, source in sources.items()}
+    operation = Operation(spec)
+    check_call(operation, **keywords(operation, arguments))  # before anything is copied to a GPU
     device = device or (Device.CPU if driver.problem() else Device.CUDA)
     if device is Device.CUDA:
         arguments |= {
             name: to_device(each) for name, each in arguments.items() if isinstance(each, np.ndarray)
         }
-
-    operation = Operation(spec)
     returned = operation(**keywords(operation, arguments))
     outputs = [each.name for each in spec.with_role(Role.OUTPUT)]
     arguments |= zip(outputs, returned if len(outputs) > 1 else [returned], strict=False)

@@ -493,8 +493,8 @@ if _typing.TYPE_CHECKING:
             mail: _Array | None = None,
             stream: _typing.Any = None,
         ) -> _domino_rollout_results:
-            """Draft a whole Domino chain in one kernel: the first proposal, then a GRU update and a
-            correction for each step.
+            """Draft a whole Domino chain in one kernel: the first proposal, then every GRU update and
+            correction.
 
             Column 0 is the winner of logits row 0, and the state starts as the GRU cell of
             `last_token_ids` and zeros. Step `s` updates the state with column `s`, rounds it to
@@ -507,17 +507,17 @@ if _typing.TYPE_CHECKING:
 
             Arguments:
                 last_token_ids: Id[batch]. The token before the chain.
-                z_proj: float16[batch, steps, rank]
-                pool_base_logits: float32[batch, steps + 1, pool]
-                pool_codebook: float16[batch, pool, rank]
-                pool_candidate_ids: int32[batch, pool]. The token of each slot of the pool.
-                proj_state_weight: float16[rank, hidden]
-                gru_input_table: float16[vocab, 3 * hidden]. The input side of the gates r, z
+                z_proj: float16[batch, steps, proj_dim]
+                pool_base_logits: float32[batch, steps + 1, pool_size]
+                pool_codebook: float16[batch, pool_size, proj_dim]
+                pool_candidate_ids: int32[batch, pool_size]. The token of each slot of the pool.
+                proj_state_weight: float16[proj_dim, gru_dim]
+                gru_input_table: float16[vocab, 3 * gru_dim]. The input side of the gates r, z
                     and n for each token, `embedding @ weight_ih.T`.
-                gru_weight_hh: float16[3 * hidden, hidden]
+                gru_weight_hh: float16[3 * gru_dim, gru_dim]
                 draft_token_ids: int32[batch, steps + 1], output
-                scores: float32[batch, steps + 1, pool], output. The scores that each column was
-                    chosen from.
+                scores: float32[batch, steps + 1, pool_size], output. The scores that each
+                    column was chosen from.
                 mail: uint32[batch, 2, mail_words], scratch. The words that blocks pass to each
                     other.
 
@@ -565,9 +565,7 @@ if _typing.TYPE_CHECKING:
             """The result that the spec's NumPy reference gives, for host arrays."""
 
     domino_rollout: _domino_rollout_operation
-    """Draft a whole Domino chain in one kernel: the first proposal, then a GRU update and a correction for
-    each step.
-    """
+    """Draft a whole Domino chain in one kernel: the first proposal, then every GRU update and correction."""
 
     class _domino_select_first_proposal_operation(_kernspec.Operation):
         def __call__(

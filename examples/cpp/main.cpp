@@ -55,7 +55,15 @@ static bool domino_rollout(void* stream) {
 
   size_t workspace_bytes = 0;
   check(kernspec_domino_rollout_workspace_size(&args, &workspace_bytes, stream));
-  check(kernspec_domino_rollout(&args, allocate(workspace_bytes), workspace_bytes, stream));
+  void* const workspace = allocate(workspace_bytes);
+
+  // Even a first call can be captured in a CUDA graph. The second replay meets the first one's workspace.
+  void *graph = nullptr, *executable = nullptr;
+  cuda("cuStreamBeginCapture_v2", stream, 0);
+  check(kernspec_domino_rollout(&args, workspace, workspace_bytes, stream));
+  cuda("cuStreamEndCapture", stream, &graph);
+  cuda("cuGraphInstantiateWithFlags", &executable, graph, 0ull);
+  for (int replay = 0; replay < 2; ++replay) cuda("cuGraphLaunch", executable, stream);
   cuda("cuStreamSynchronize", stream);
 
   const std::string found = download(args.scores, scores.bytes.size());

@@ -7,8 +7,8 @@ import numpy as np
 
 from kernspec import ops
 
-BATCH, SEQ_LEN, VOCAB, WIDTH = 2, 37, 1000, 576
-STEPS, HIDDEN, RANK, POOL = 14, 1024, 256, 2048
+BATCH, SEQ_LEN, VOCAB, HIDDEN = 2, 37, 1000, 576
+STEPS, GRU_DIM, PROJ_DIM, POOL = 14, 1024, 256, 2048
 
 
 def main(folder):
@@ -19,17 +19,17 @@ def main(folder):
 
     lookup = {
         "input_ids": rng.integers(-2, VOCAB + 2, (BATCH, SEQ_LEN), np.int32),
-        "embedding_table": uniform(1, VOCAB, WIDTH),
+        "embedding_table": uniform(1, VOCAB, HIDDEN),
     }
     rollout = {
         "last_token_ids": rng.integers(0, VOCAB, BATCH, np.int32),
-        "z_proj": uniform(1, BATCH, STEPS, RANK),
+        "z_proj": uniform(1, BATCH, STEPS, PROJ_DIM),
         "pool_base_logits": rng.normal(0, 4, (BATCH, STEPS + 1, POOL)).astype(np.float32),
-        "pool_codebook": uniform(0.5, BATCH, POOL, RANK),
+        "pool_codebook": uniform(0.5, BATCH, POOL, PROJ_DIM),
         "pool_candidate_ids": rng.integers(0, VOCAB, (BATCH, POOL), np.int32),
-        "proj_state_weight": uniform(2 * HIDDEN**-0.5, RANK, HIDDEN),
-        "gru_input_table": uniform(2, VOCAB, 3 * HIDDEN),
-        "gru_weight_hh": uniform(2 * HIDDEN**-0.5, 3 * HIDDEN, HIDDEN),
+        "proj_state_weight": uniform(2 * GRU_DIM**-0.5, PROJ_DIM, GRU_DIM),
+        "gru_input_table": uniform(2, VOCAB, 3 * GRU_DIM),
+        "gru_weight_hh": uniform(2 * GRU_DIM**-0.5, 3 * GRU_DIM, GRU_DIM),
     }
     results = {"output": ops.embedding_lookup.reference(**lookup)}
     results |= ops.domino_rollout.reference(**rollout)._asdict()

@@ -38,20 +38,24 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
   ks::wait_for_previous_kernel();
   auto count_in_block = ks::Sum<int64_t>::empty();
   const int32_t block = blockIdx.x;
+  const int64_t product = int64_t(block) * block_points;
   const int32_t thread = threadIdx.x;
+  const int32_t quotient = thread >> 5;
+  const int32_t remainder = thread & 31;
   #pragma unroll 1
   for (int64_t start = 0; start < block_points; start += 4096) {
     int32_t input_ids_value[8];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - product - start - quotient * 256 - remainder, 225);
+    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = int64_t(block) * block_points + (thread >> 5) * 256 + (thread & 31) + start + slot * 32;
-      const bool is_real = point < int64_t(batch) * seq_len;
+      const int64_t point = product + start + quotient * 256 + remainder + slot * 32;
+      const bool is_real = slot * 32 < left;
       input_ids_value[slot] = ks::load(input_ids + point, is_real);
     }
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = int64_t(block) * block_points + (thread >> 5) * 256 + (thread & 31) + start + slot * 32;
-      const bool is_real = point < int64_t(batch) * seq_len;
+      const bool is_real = slot * 32 < left;
       count_in_block.add(is_real && input_ids_value[slot] == image_token_id);
     }
   }
@@ -76,29 +80,33 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
     ks::merge_in_group<0>(512, count_so_far);
   }
   const int32_t block = blockIdx.x;
+  const int64_t product = int64_t(block) * block_points;
   const int32_t thread = threadIdx.x;
+  const int32_t quotient = thread >> 5;
+  const int32_t remainder = thread & 31;
   #pragma unroll 1
   for (int64_t start = 0; start < block_points; start += 4096) {
     int32_t input_ids_value[8];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - product - start - quotient * 256 - remainder, 225);
+    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = int64_t(block) * block_points + (thread >> 5) * 256 + (thread & 31) + start + slot * 32;
-      const bool is_real = point < int64_t(batch) * seq_len;
+      const int64_t point = product + start + quotient * 256 + remainder + slot * 32;
+      const bool is_real = slot * 32 < left;
       input_ids_value[slot] = ks::load(input_ids + point, is_real);
     }
     bool count_terms[8];
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = int64_t(block) * block_points + (thread >> 5) * 256 + (thread & 31) + start + slot * 32;
-      const bool is_real = point < int64_t(batch) * seq_len;
+      const bool is_real = slot * 32 < left;
       count_terms[slot] = is_real && input_ids_value[slot] == image_token_id;
     }
     int64_t count[8];
     ks::scan_tile<int32_t>(count_terms, count, count_so_far.total);
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = int64_t(block) * block_points + (thread >> 5) * 256 + (thread & 31) + start + slot * 32;
-      const bool is_real = point < int64_t(batch) * seq_len;
+      const int64_t point = product + start + quotient * 256 + remainder + slot * 32;
+      const bool is_real = slot * 32 < left;
       ks::store<int64_t>(images_before + point, count[slot], is_real);
     }
   }

@@ -137,8 +137,15 @@ template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   T lanes[N];
 
-  KS_FN T& operator[](int lane) { return lanes[lane]; }
-  KS_FN const T& operator[](int lane) const { return lanes[lane]; }
+  KS_FN T& operator[](int lane) { return lanes[checked(lane)]; }
+  KS_FN const T& operator[](int lane) const { return lanes[checked(lane)]; }
+
+  static KS_FN int checked(int lane) {
+#ifdef KS_CHECKED  // the compiler's own check lets a reference to the end of an array pass
+    if (uint32_t(lane) >= N) __trap();
+#endif
+    return lane;
+  }
 };
 
 // On a GPU these are predicated instructions: a branch around each would keep loads from overlapping.

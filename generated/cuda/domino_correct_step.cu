@@ -13,7 +13,13 @@
 // and do not read this file.
 //
 // Launch domino_correct_step_stage1_kernel
+//   when: (((2048 * batch) < (384 * sm_count)))
 //   grid: (64 * batch)
+//   block: 128
+//
+// Launch domino_correct_step_stage1_many_rows_kernel
+//   when: ((not ((2048 * batch) < (384 * sm_count))))
+//   grid: (16 * batch)
 //   block: 128
 //
 // Launch domino_correct_step_stage2_kernel
@@ -21,7 +27,13 @@
 //   block: 128
 //
 // Launch domino_correct_step_stage3_kernel
+//   when: (((32 * batch) < (384 * sm_count)))
 //   grid: batch
+//   block: 128
+//
+// Launch domino_correct_step_stage3_many_rows_kernel
+//   when: ((not ((32 * batch) < (384 * sm_count))))
+//   grid: ((batch + 3) // 4)
 //   block: 128
 
 #include "device-helpers.cuh"
@@ -30,7 +42,7 @@
 //   from_state = sum(proj_state_weight[r, k] * gru_hidden[b, k] for k in range(gru_dim))
 //   scratch.correction[b, r] = silu(z_proj[b, layout.z_row, r] + from_state)
 
-// 32 threads share a row, in packs of 8 neighbouring elements.
+// A row has 32 threads, in packs of 8 neighbouring elements.
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_kernel(
     const float16* z_proj,
     const float16* proj_state_weight,
@@ -73,6 +85,54 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
   ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && is_real);
 }
 
+// A row has 8 threads, in packs of 8 neighbouring elements.
+extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_many_rows_kernel(
+    const float16* z_proj,
+    const float16* proj_state_weight,
+    const float16* gru_hidden,
+    float* scratch_correction,
+    int32_t batch,
+    int32_t z_rows,
+    int32_t layout_z_row
+) {
+  ks::wait_for_previous_kernel();
+  const int32_t block = blockIdx.x;
+  const int32_t thread = threadIdx.x;
+  const int64_t row = int64_t(block) * 16 + (thread >> 3);
+  const int32_t b = int32_t(ks::remainder<int64_t>(row, batch));
+  const int32_t r = int32_t(ks::quotient<int64_t>(row, batch));
+  const bool is_real_row = row < int64_t(batch) * 256;
+  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), is_real_row && layout_z_row >= 0 && layout_z_row < z_rows);
+  auto from_state_so_far = ks::Sum<float>::empty();
+  const int32_t member = thread & 7;
+  #pragma unroll 1
+  for (int32_t start = 0; start < 128; start += 32) {
+    ks::Pack<float16, 8> proj_state_weight_pack[4];
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const int32_t pack = start + member + slot * 8;
+      proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + pack * 8), is_real_row);
+    }
+    ks::Pack<float16, 8> gru_hidden_pack[4];
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const int32_t pack = start + member + slot * 8;
+      gru_hidden_pack[slot] = ks::load_pack<8>(gru_hidden + (int64_t(b) * 1024 + pack * 8), is_real_row);
+    }
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      #pragma unroll
+      for (int lane = 0; lane < 8; ++lane) {
+        from_state_so_far.add_product(ks::widen(proj_state_weight_pack[slot], lane), ks::widen(gru_hidden_pack[slot], lane));
+      }
+    }
+  }
+  ks::merge_in_group<0>(8, from_state_so_far);
+  const float from_state = from_state_so_far.result();
+  const bool is_real = member < 1;
+  ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && is_real);
+}
+
 // reduce over {b: batch, p: pool_size}
 //   bias = sum(pool_codebook[b, p, k] * scratch.correction[b, k] for k in range(proj_dim))
 //   score = pool_base_logits[b, layout.logits_row, p] + bias
@@ -81,7 +141,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
 //   else:
 //       step_scores[b, p] = score
 
-// 8 threads share a row, in packs of 8 neighbouring elements.
+// A row has 8 threads, in packs of 8 neighbouring elements.
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_kernel(
     const float* pool_base_logits,
     const float16* pool_codebook,
@@ -121,7 +181,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
   }
   ks::merge_in_group<0>(8, bias_so_far);
   const float bias = bias_so_far.result();
-  __syncthreads();  // the group's one point has read all before it stores
+  __syncthreads();  // the row's one point reads before it stores
   const float score = pool_base_logits_value + bias;
   const bool is_real = member < 1;
   ks::store<float>(step_scores + row, score, is_real_row && is_real);
@@ -131,7 +191,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
 //   score = lambda p: scores_out[b, layout.score_row, p] if given(scores_out) else step_scores[b, p]
 //   draft_token_ids[b, token_offset] = pool_candidate_ids[b, argmax(score(p) for p in range(pool_size))]
 
-// 128 threads share a row, in packs of 4 neighbouring elements.
+// A row has 128 threads, in packs of 4 neighbouring elements.
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_kernel(
     const int32_t* pool_candidate_ids,
     int32_t* draft_token_ids,
@@ -141,25 +201,68 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_ker
 ) {
   ks::wait_for_previous_kernel();
   ks::Pack<float, 4> step_scores_pack[4];
-  const int32_t block = blockIdx.x;
-  const int32_t pack = threadIdx.x;
+  const int32_t row = blockIdx.x;
+  const int32_t member = threadIdx.x;
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
-    step_scores_pack[slot] = ks::load_pack<4>(step_scores + (int64_t(block) * 2048 + pack * 4 + slot * 512));
+    step_scores_pack[slot] = ks::load_pack<4>(step_scores + (int64_t(row) * 2048 + member * 4 + slot * 512));
   }
   auto argmax_so_far = ks::ArgExtreme<float, true, int32_t>::empty();
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
     #pragma unroll
     for (int lane = 0; lane < 4; ++lane) {
-      const int32_t p = pack * 4 + slot * 512 + lane;
+      const int32_t p = member * 4 + slot * 512 + lane;
       argmax_so_far.add(step_scores_pack[slot][lane], p);
     }
   }
   ks::merge_in_group<0>(128, argmax_so_far);
   const int32_t argmax = argmax_so_far.result();
-  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(block) * 2048 + argmax), argmax >= 0);
-  __syncthreads();  // the group's one point has read all before it stores
-  const bool is_real = pack < 1;
-  ks::store<int32_t>(draft_token_ids + (int64_t(block) * token_stride + token_offset), pool_candidate_ids_value, is_real && token_offset >= 0 && token_offset < token_stride);
+  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(row) * 2048 + argmax), argmax >= 0);
+  __syncthreads();  // the row's one point reads before it stores
+  const bool is_real = member < 1;
+  ks::store<int32_t>(draft_token_ids + (int64_t(row) * token_stride + token_offset), pool_candidate_ids_value, is_real && token_offset >= 0 && token_offset < token_stride);
+}
+
+// A row has 32 threads, in packs of 4 neighbouring elements.
+extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_many_rows_kernel(
+    const int32_t* pool_candidate_ids,
+    int32_t* draft_token_ids,
+    float* step_scores,
+    int32_t token_offset,
+    int32_t batch,
+    int32_t token_stride
+) {
+  ks::wait_for_previous_kernel();
+  auto argmax_so_far = ks::ArgExtreme<float, true, int32_t>::empty();
+  const int32_t row = blockIdx.x;
+  const int32_t member = threadIdx.x;
+  const int64_t row_2 = int64_t(row) * 4 + (member >> 5);
+  const int32_t b = int32_t(row_2);
+  const int32_t member_2 = member & 31;
+  const bool is_real_row = row_2 < batch;
+  #pragma unroll 1
+  for (int32_t start = 0; start < 512; start += 128) {
+    ks::Pack<float, 4> step_scores_pack[4];
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const int32_t pack = start + member_2 + slot * 32;
+      step_scores_pack[slot] = ks::load_pack<4>(step_scores + (int64_t(b) * 2048 + pack * 4), is_real_row);
+    }
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const int32_t pack = start + member_2 + slot * 32;
+      #pragma unroll
+      for (int lane = 0; lane < 4; ++lane) {
+        const int32_t p = pack * 4 + lane;
+        argmax_so_far.add(step_scores_pack[slot][lane], p);
+      }
+    }
+  }
+  ks::merge_in_group<0>(32, argmax_so_far);
+  const int32_t argmax = argmax_so_far.result();
+  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(b) * 2048 + argmax), is_real_row && argmax >= 0);
+  __syncthreads();  // the row's one point reads before it stores
+  const bool is_real = member_2 < 1;
+  ks::store<int32_t>(draft_token_ids + (int64_t(b) * token_stride + token_offset), pool_candidate_ids_value, is_real_row && is_real && token_offset >= 0 && token_offset < token_stride);
 }

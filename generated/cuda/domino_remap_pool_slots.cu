@@ -31,24 +31,22 @@ extern "C" __global__ void __launch_bounds__(256) domino_remap_pool_slots_kernel
     int32_t pool_size
 ) {
   ks::wait_for_previous_kernel();
+  int32_t valid_counts_value[8];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t first_pack = int64_t(block) * 2048 + thread;
-  const int64_t product = int64_t(batch) * verify_size;
-  if (first_pack >= product) return;
-  int32_t valid_counts_value[8];
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * verify_size - int64_t(block) * 2048 - thread, 1793), 0));
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(ks::quotient<int64_t>(pack, verify_size));
-    const bool is_real = pack < product;
+    const bool is_real = slot * 256 < left;
     valid_counts_value[slot] = ks::load(valid_counts + b, is_real);
   }
   int32_t tree_token_ids_value[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
-    const bool is_real = pack < product;
+    const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder<int64_t>(pack, verify_size));
     const bool holds = is_real && n >= 1 && n < valid_counts_value[slot];
     tree_token_ids_value[slot] = ks::load(tree_token_ids + pack, holds);
@@ -59,14 +57,14 @@ extern "C" __global__ void __launch_bounds__(256) domino_remap_pool_slots_kernel
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(ks::quotient<int64_t>(pack, verify_size));
     const int32_t smaller = ks::min<int32_t>(ks::max<int32_t>(tree_token_ids_value[slot], 0), int32_t(int64_t(pool_size) - 1));
-    const bool is_real = pack < product;
+    const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder<int64_t>(pack, verify_size));
     token[slot] = ks::load(pool_candidate_ids + (int64_t(b) * pool_size + smaller), is_real && smaller >= 0 && smaller < pool_size && n >= 1 && n < valid_counts_value[slot]);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
-    const bool is_real = pack < product;
+    const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder<int64_t>(pack, verify_size));
     const bool holds = is_real && n >= 1 && n < valid_counts_value[slot];
     ks::store<int32_t>(tree_token_ids + pack, token[slot], holds);

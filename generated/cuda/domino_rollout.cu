@@ -3,8 +3,7 @@
 // domino_rollout(last_token_ids, z_proj, pool_base_logits, pool_codebook, pool_candidate_ids,
 // proj_state_weight, gru_input_table, gru_weight_hh) -> (draft_token_ids, scores)
 //
-// Draft a whole Domino chain in one kernel: the first proposal, then a GRU update and a correction for each
-// step.
+// Draft a whole Domino chain in one kernel: the first proposal, then every GRU update and correction.
 //
 // Column 0 is the winner of logits row 0, and the state starts as the GRU cell of `last_token_ids` and zeros.
 // Step `s` updates the state with column `s`, rounds it to float16, and corrects logits row `s + 1` with z
@@ -14,8 +13,8 @@
 // Sums are float32. Their order differs from that of the single-step operations, so a near-tie may go the
 // other way, and the chains then part.
 //
-// Variant: Id=int32 hidden=1024 pool=2048 rank=256. Calls compile their own variant from the spec, and do not
-// read this file.
+// Variant: Id=int32 gru_dim=1024 pool_size=2048 proj_dim=256. Calls compile their own variant from the spec,
+// and do not read this file.
 //
 // Launch domino_rollout_fill10_kernel
 //   grid: ((1808 * batch + 255) // 256)
@@ -23,7 +22,7 @@
 //
 // Launch domino_rollout_kernel, cooperative
 //   grid: min(task_count, resident_blocks) if batch > 0 else 0
-//   block: 256
+//   block: tile_columns
 
 #include "device-helpers.cuh"
 
@@ -54,12 +53,14 @@ namespace domino_rollout_scope {
 using Id = int32_t;
 constexpr int32_t pause_ns = 0;
 constexpr int32_t prefetch_rows = 1;
-constexpr int32_t rank = 256;
-constexpr int32_t pool = 2048;
-constexpr int32_t hidden = 1024;
+constexpr int32_t proj_dim = 256;
+constexpr int32_t pool_size = 2048;
+constexpr int32_t gru_dim = 1024;
+constexpr int32_t tile_columns = 256;
+constexpr int32_t tile_rows = 128;
 constexpr int32_t slices = 4;
 constexpr int32_t gate_tiles = 8;
-constexpr int32_t rank_tiles = 2;
+constexpr int32_t proj_tiles = 2;
 constexpr int32_t pool_tiles = 16;
 constexpr int32_t mail_words = 14400;
 
@@ -67,9 +68,9 @@ constexpr int32_t mail_words = 14400;
 //
 // A step is three matrix products. Each is cut into tiles, and each tile is a task:
 //
-//   recur    gru_weight_hh @ h                        needs the last state, but not the next token
-//   update   the GRU cell, then proj_state_weight @ h  needs the last winner and the sums of recur
-//   score    pool_codebook @ silu(z + ...), argmax     needs the sums of update
+//   recur    gru_weight_hh @ h                           needs the last state, but not the next token
+//   update   the GRU cell, then proj_state_weight @ h    needs the last winner and the sums of recur
+//   score    pool_codebook @ silu(z + ...), argmax       needs the sums of update
 //
 // Blocks pass results through mailboxes, with no grid barrier. Recur runs beside score, so a step waits for
 // only two trips through L2. A block with one task keeps its tile in registers for the whole chain; with fewer
@@ -77,11 +78,10 @@ constexpr int32_t mail_words = 14400;
 // task order, and a cooperative launch makes all blocks resident, so no grid size can hang.
 namespace domino {
 
-// A tile: 128 x 256 of a float16 matrix, in the registers of a block, to multiply by up to 8 vectors at once.
-constexpr int tile_rows = 128;
-constexpr int tile_columns = 256;  // one for each thread
+// A tile: part of a float16 matrix in the registers of a block, to multiply by up to 8 vectors at once.
+// It is 128 x 256, or less for a narrow model. Each warp holds 16 rows.
 constexpr int max_vectors = 8;
-constexpr int warps = 8;
+constexpr int warps = tile_columns / 32;
 constexpr unsigned all_lanes = 0xffffffffu;
 
 __device__ inline int lane() { return threadIdx.x % 32; }
@@ -92,22 +92,26 @@ struct alignas(16) Vectors {
   float16 at[max_vectors][tile_columns + 32];
 };
 
-// Thread t gets rows `Tile::row()` and the next, times vectors `Tile::vector()` and the next.
+// A thread gets rows `Tile::row()` and the next, times vectors `Tile::vector()` and the next.
 struct Products {
   float at[2][2];  // [row][vector]
 };
 
 #ifdef __CUDA_ARCH__
 // One tensor core product, over four columns from each thread.
-__device__ inline void multiply_add(Products& sums, const uint32_t (&weights)[2][2], uint32_t low, uint32_t high) {
+__device__ inline void multiply_add(Products& sums, const uint32_t (&weights)[2][2], uint2 vector) {
 #if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 { %0,%1,%2,%3 }, { %4,%5,%6,%7 }, { %8,%9 }, { %0,%1,%2,%3 };"
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{ %0,%1,%2,%3 }, { %4,%5,%6,%7 }, { %8,%9 }, { %0,%1,%2,%3 };"
 #else
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 { %0,%1,%2,%3 }, { %4,%5 }, { %8 }, { %0,%1,%2,%3 };"
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 { %0,%1,%2,%3 }, { %6,%7 }, { %9 }, { %0,%1,%2,%3 };"
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+      "{ %0,%1,%2,%3 }, { %4,%5 }, { %8 }, { %0,%1,%2,%3 };"
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+      "{ %0,%1,%2,%3 }, { %6,%7 }, { %9 }, { %0,%1,%2,%3 };"
 #endif
       : "+f"(sums.at[0][0]), "+f"(sums.at[0][1]), "+f"(sums.at[1][0]), "+f"(sums.at[1][1])
-      : "r"(weights[0][0]), "r"(weights[0][1]), "r"(weights[1][0]), "r"(weights[1][1]), "r"(low), "r"(high));
+      : "r"(weights[0][0]), "r"(weights[0][1]), "r"(weights[1][0]), "r"(weights[1][1]),
+        "r"(vector.x), "r"(vector.y));
 }
 #endif
 
@@ -116,15 +120,18 @@ class Tile {
   __device__ static int row() { return threadIdx.x / 4 * 2; }
   __device__ static int vector() { return threadIdx.x % 4 * 2; }
 
-  // Loads the tile at (first_row, first_column), unless it is here already. Outside the matrix it is zero.
+  // Loads the tile at (first_row, first_column), unless the last one had the same name.
+  // Outside the matrix it is zero.
   template <int columns, bool aligned>
-  __device__ void hold(const float16* matrix, int rows, int first_row, int first_column, int64_t name) {
+  __device__ void hold(const float16* matrix, int rows, int first_row, int first_column, int name) {
     if (name == held) return;
     held = name;
+    runs_inside[0] = runs_inside[1] = 0;
 #pragma unroll
     for (int k = 0; k < 2 * runs; ++k) {
       const int i = k / runs, run = k % runs, r = first_row + row() + i, c = first_column + column(run);
       const bool inside = r < rows && c < columns;
+      runs_inside[i] += inside;
       const float16* from = matrix + int64_t(r) * columns + c;
       const uint4 words = aligned && columns % 8 == 0 ? ks::load(reinterpret_cast<const uint4*>(from), inside)
                                                       : gather(from, inside ? columns - c : 0);
@@ -143,8 +150,8 @@ class Tile {
 #pragma unroll
     for (int run = 0; run < runs; ++run) {
       const uint4 v = own[4 * run];
-      multiply_add(sums[run % 2], weights[run][0], v.x, v.y);
-      multiply_add(sums[run % 2 + 2], weights[run][1], v.z, v.w);
+      multiply_add(sums[run % 2], weights[run][0], {v.x, v.y});
+      multiply_add(sums[run % 2 + 2], weights[run][1], {v.z, v.w});
     }
     Products result;
 #pragma unroll
@@ -157,11 +164,11 @@ class Tile {
     for (int n = 0; n < count; ++n) {
       for (int i = 0; i < 2; ++i) {
         float sum = 0;
-        for (int run = 0; run < runs; ++run) {
+        for (int run = 0; run < runs_inside[i]; ++run) {
+          const float16* vector = &vectors.at[n][column(run)];
           for (int k = 0; k < 8; ++k) {
-            float16 weight;
-            weight.bits = weights[run][k / 4][k / 2 % 2][i] >> k % 2 * 16;
-            sum += float(weight) * float(vectors.at[n][column(run) + k]);
+            const uint16_t bits = weights[run][k / 4][k / 2 % 2][i] >> k % 2 * 16;
+            sum += float(ks::bitcast<float16>(bits)) * float(vector[k]);
           }
         }
         sum += __shfl_xor_sync(all_lanes, sum, 1);
@@ -174,12 +181,12 @@ class Tile {
   }
 
  private:
-  // Four threads share two rows, in runs of 8 columns each. Narrow matrices need fewer runs.
-  static constexpr int runs = 8;
+  // Four threads share two rows, in runs of 8 columns each.
+  static constexpr int runs = tile_columns / 32;
   __device__ static int column(int run) { return run * 32 + threadIdx.x % 4 * 8; }
 
-  // The word itself, in a way that the compiler cannot see through. Otherwise it leaves the words in the
-  // registers that they were loaded to, and moves all 64 again for each product.
+  // The word itself, since the grid has one axis, but the compiler cannot know that. Otherwise it leaves
+  // the words in the registers that they were loaded to, and moves all 64 again for each product.
   __device__ static uint32_t settled(uint32_t word) { return word * gridDim.y; }
 
   // Up to 8 elements from any address. Not inlined: it is the rare path, and would be most of the code.
@@ -193,7 +200,8 @@ class Tile {
   }
 
   uint32_t weights[runs][2][2][2];  // [run][half][pair of columns][row], as the tensor cores take them
-  int64_t held = -1;
+  int runs_inside[2];  // of each row; the CPU skips the padding after them
+  int held = -1;
 };
 
 // A mailbox passes 32-bit words between blocks. The lowest bit of each word is a tag that says it has arrived,
@@ -216,14 +224,15 @@ struct Mailbox {
 #endif
   }
 
-  // A sum gives up its last bit, which is less than the rounding that it has had.
+  // A sum gives up its last bit, which costs no more than one further rounding.
   __device__ void send(int index, float value) const { send(index, __float_as_uint(value)); }
 
   __device__ void send_pair(int even_index, float first, float second) const {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && 1  // a caller's own scratch may be unaligned
     asm volatile("st.relaxed.gpu.global.v2.u32 [%0], { %1, %2 };"
                  :
-                 : "l"(words + even_index), "r"(tagged(__float_as_uint(first))), "r"(tagged(__float_as_uint(second))));
+                 : "l"(words + even_index), "r"(tagged(__float_as_uint(first))),
+                   "r"(tagged(__float_as_uint(second))));
 #else
     send(even_index, first);
     send(even_index + 1, second);
@@ -281,15 +290,15 @@ __device__ inline void send_products(const Products& sums, Mailbox box, int stri
 }
 
 // What the tasks share: how the work is cut, the call's arguments, and where each mailbox lies.
-// The spec defines slices, gate_tiles, rank_tiles, pool_tiles and mail_words.
+// The counts of tiles, and mail_words, come from `define` in the spec.
 constexpr int recur_tasks = 3 * gate_tiles * slices;
-constexpr int update_tiles = rank_tiles * slices;
+constexpr int update_tiles = proj_tiles * slices;
 constexpr int max_update_rows = 2;  // batch rows that share an update task
 
 // Mailboxes are padded to whole tiles.
 constexpr int state_words = slices * tile_columns;
-constexpr int rank_words = rank_tiles * tile_rows;
-static_assert(mail_words >= (1 + 3 * slices) * state_words + slices * rank_words + 3 * pool_tiles);
+constexpr int proj_words = proj_tiles * tile_rows;
+static_assert(mail_words >= (1 + 3 * slices) * state_words + slices * proj_words + 3 * pool_tiles);
 constexpr int next_row = 2 * mail_words;  // from a batch row's mailbox to the same one of the next row
 
 struct Chain {
@@ -308,14 +317,14 @@ struct Chain {
   int begin, end;  // the batch rows of this wave
 
   __device__ int32_t& token(int b, int column) const { return tokens[b * (steps + 1LL) + column]; }
-  __device__ int64_t score_row(int b, int row) const { return (b * (steps + 1LL) + row) * pool; }
+  __device__ int64_t score_row(int b, int row) const { return (b * (steps + 1LL) + row) * pool_size; }
 
   __device__ bool knows(int64_t token) const { return uint64_t(token) < uint64_t(vocab); }
-  __device__ const float16* input_row(int64_t token) const { return input_table + uint64_t(token) * (3 * hidden); }
+  __device__ const float16* input_row(uint64_t token) const { return input_table + token * (3 * gru_dim); }
 
   // [unit]: the state before step `turn`.
   __device__ Mailbox state(int b, int turn) const { return mailbox(b, turn, 0); }
-  // [gate][slice][unit]: each slice's share of gru_weight_hh @ h. It follows the state, to be received with it.
+  // [gate][slice][unit]: each slice's share of gru_weight_hh @ h. It is received with the state.
   __device__ Mailbox gate_sums(int b, int turn) const { return mailbox(b, turn, state_words); }
   // [slice][row]: each slice's share of proj_state_weight @ h.
   __device__ Mailbox projection_sums(int b, int turn) const {
@@ -323,7 +332,7 @@ struct Chain {
   }
   // [word][pool tile]: each tile's best candidate for column `turn`.
   __device__ Mailbox candidates(int b, int turn) const {
-    return mailbox(b, turn, (1 + 3 * slices) * state_words + slices * rank_words);
+    return mailbox(b, turn, (1 + 3 * slices) * state_words + slices * proj_words);
   }
 
   __device__ Mailbox mailbox(int b, int turn, int offset) const {
@@ -344,10 +353,6 @@ struct Shared {
   Candidate warp_best[warps];
   int32_t tokens[max_update_rows];
 };
-
-// Names the tiles of the three matrices apart, for Tile::hold.
-enum Matrix { recurrence_matrix, projection_matrix, codebook_matrix };
-__device__ inline int64_t tile_name(Matrix matrix, int64_t index) { return index * 4 + matrix; }
 
 __device__ inline float sigmoid(float x) {
 #ifdef __CUDA_ARCH__
@@ -378,7 +383,7 @@ __device__ inline Candidate best_in_warp(Candidate own) {
   const uint32_t order = __reduce_max_sync(all_lanes, own.order);
 #else
   uint32_t order = own.order;
-  for (int distance = 16; distance > 0; distance /= 2) order = max(order, __shfl_xor_sync(all_lanes, order, distance));
+  for (int gap = 16; gap > 0; gap /= 2) order = max(order, __shfl_xor_sync(all_lanes, order, gap));
 #endif
   const int first = __ffs(__ballot_sync(all_lanes, own.order == order)) - 1;
   return {order, __shfl_sync(all_lanes, own.token, first)};
@@ -389,12 +394,15 @@ __device__ inline void prefetch_input(const Chain& chain, int32_t token) {
 #ifdef __CUDA_ARCH__
   const float16* row = chain.input_row(token);
   if (!chain.knows(token)) return;
-  for (int i = lane() * 16; i < 3 * hidden; i += 32 * 16) asm volatile("prefetch.global.L2 [%0];" : : "l"(row + i));
+  for (int i = lane() * 16; i < 3 * gru_dim; i += 32 * 16) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(row + i));
+  }
 #endif
 }
 
-// The whole block calls it. A candidate travels in three words: the third holds the bits that the tags displace.
-__device__ inline void send_best(const Chain& chain, Shared& shared, Candidate own, int b, int pool_tile, int column) {
+// The whole block calls it. A candidate takes three words: the third has the bits that the tags displace.
+__device__ inline void send_best(const Chain& chain, Shared& shared, Candidate own, int b, int pool_tile,
+                                 int column) {
   own = best_in_warp(own);
   if (lane() == 0) shared.warp_best[warp()] = own;
   __syncthreads();
@@ -425,9 +433,9 @@ __device__ inline int32_t receive_winner(const Chain& chain, int b, int column) 
 // Recur: one tile of gru_weight_hh times its slice of the state, for the whole wave, 8 rows at a time.
 __device__ inline void recur(const Chain& chain, Shared& shared, Tile& tile, int task, int step) {
   const int slice = task % slices, gate = task / slices % 3, first_unit = task / slices / 3 * tile_rows;
-  tile.hold<hidden, 1>(
-      chain.recurrence + int64_t(gate) * hidden * hidden, hidden, first_unit, slice * tile_columns,
-      tile_name(recurrence_matrix, task));
+  const float16* weights = chain.recurrence + int64_t(gate) * gru_dim * gru_dim;
+  tile.hold<gru_dim, 1>(
+      weights, gru_dim, first_unit, slice * tile_columns, task);
   const int first_sum = (gate * slices + slice) * state_words + first_unit;
 
   for (int first = chain.begin; first < chain.end; first += max_vectors) {
@@ -439,7 +447,8 @@ __device__ inline void recur(const Chain& chain, Shared& shared, Tile& tile, int
       if (n < count) shared.vectors.at[n][threadIdx.x] = float16(states.value(n));
     }
     __syncthreads();
-    send_products(tile.times(shared.vectors, count), chain.gate_sums(first, step).from(first_sum), next_row, count);
+    const Mailbox sums = chain.gate_sums(first, step).from(first_sum);
+    send_products(tile.times(shared.vectors, count), sums, next_row, count);
     __syncthreads();
   }
 }
@@ -447,11 +456,11 @@ __device__ inline void recur(const Chain& chain, Shared& shared, Tile& tile, int
 // Update: the GRU cell for one slice of the state, then one tile of proj_state_weight times that slice.
 // The tasks of a slice each compute the cell, which is quicker than passing it on. One of them sends it.
 struct UpdateTask {
-  int slice, rank_tile, first, count;  // it serves `count` batch rows from `first`
+  int slice, proj_tile, first, count;  // it serves `count` batch rows from `first`
 
   __device__ UpdateTask(const Chain& chain, int task)
       : slice(task % slices),
-        rank_tile(task / slices % rank_tiles),
+        proj_tile(task / slices % proj_tiles),
         first(chain.begin + task / update_tiles * chain.update_rows),
         count(min(chain.end - first, chain.update_rows)) {}
 
@@ -470,14 +479,15 @@ struct Recurrent {
 
 __device__ inline Gates input_gates(const Chain& chain, int64_t token, int unit) {
   const float16* x = chain.input_row(token) + unit;
-  const bool inside = chain.knows(token) && unit < hidden;
-  return {ks::load(x, inside), ks::load(x + hidden, inside), ks::load(x + 2 * hidden, inside)};
+  const bool inside = chain.knows(token) && unit < gru_dim;
+  return {ks::load(x, inside), ks::load(x + gru_dim, inside), ks::load(x + 2 * gru_dim, inside)};
 }
 
 __device__ inline Recurrent receive_recurrent(const Chain& chain, int b, int step, int unit) {
-  if (unit >= hidden) return {};
+  if (unit >= gru_dim) return {};
   const auto message = receive<1 + 3 * slices>(chain.state(b, step).from(unit), state_words);
-  return {message.value(0), {message.sum(1, slices), message.sum(1 + slices, slices), message.sum(1 + 2 * slices, slices)}};
+  const auto gate = [&](int g) { return message.sum(1 + g * slices, slices); };
+  return {message.value(0), {gate(0), gate(1), gate(2)}};
 }
 
 // Zeros give zero, so the padding of the state stays zero.
@@ -491,25 +501,28 @@ __device__ inline float16 gru_cell(Gates x, Recurrent last) {
 template <typename Id>
 __device__ inline void update_first(const Chain& chain, const Id* last_token_ids, int index) {
   const UpdateTask task(chain, index);
-  if (task.rank_tile != 0) return;
+  if (task.proj_tile != 0) return;
   for (int b = task.first; b < task.first + task.count; ++b) {
     const float16 state = gru_cell(input_gates(chain, last_token_ids[b], task.unit()), {});
     chain.state(b, 0).send(task.unit(), float(state));
   }
 }
 
-// Warp n settles the token of the task's batch row n, and the first task of those rows stores it.
-__device__ inline int32_t settle_token(const Chain& chain, const UpdateTask& task, int column) {
-  const int32_t token = receive_winner(chain, task.first + warp(), column);
-  if (task.slice == 0 && task.rank_tile == 0 && lane() == 0) chain.token(task.first + warp(), column) = token;
-  return token;
+// Waits for the tokens of the task's batch rows, a warp for each. The first task of those rows stores them.
+__device__ inline void settle_tokens(const Chain& chain, Shared& shared, const UpdateTask& task, int column) {
+  for (int n = warp(); n < task.count; n += warps) {
+    const int32_t token = receive_winner(chain, task.first + n, column);
+    if (lane() == 0) shared.tokens[n] = token;
+    if (lane() == 0 && task.slice == 0 && task.proj_tile == 0) chain.token(task.first + n, column) = token;
+  }
+  __syncthreads();
 }
 
 __device__ inline void update(const Chain& chain, Shared& shared, Tile& tile, int index, int step) {
   const UpdateTask task(chain, index);
-  tile.hold<hidden, 1>(
-      chain.projection, rank, task.rank_tile * tile_rows, task.slice * tile_columns,
-      tile_name(projection_matrix, index % update_tiles));
+  const int first_row = task.proj_tile * tile_rows;
+  tile.hold<gru_dim, 1>(
+      chain.projection, proj_dim, first_row, task.slice * tile_columns, recur_tasks + index % update_tiles);
 
   // The sums arrive before the token does, so they are out of the way when it comes.
   Recurrent last[max_update_rows] = {};
@@ -517,11 +530,7 @@ __device__ inline void update(const Chain& chain, Shared& shared, Tile& tile, in
   for (int n = 0; n < max_update_rows; ++n) {
     if (n < task.count) last[n] = receive_recurrent(chain, task.first + n, step, task.unit());
   }
-  if (warp() < task.count) {
-    const int32_t token = settle_token(chain, task, step);
-    if (lane() == 0) shared.tokens[warp()] = token;
-  }
-  __syncthreads();
+  settle_tokens(chain, shared, task, step);
 
   Gates x[max_update_rows];
 #pragma unroll
@@ -534,22 +543,21 @@ __device__ inline void update(const Chain& chain, Shared& shared, Tile& tile, in
     if (n >= task.count) break;
     const float16 state = gru_cell(x[n], last[n]);
     shared.vectors.at[n][threadIdx.x] = state;
-    if (task.rank_tile == 0) states.send(n * next_row, float(state));
+    if (task.proj_tile == 0) states.send(n * next_row, float(state));
   }
   __syncthreads();
 
-  const Mailbox sums = chain.projection_sums(task.first, step).from(task.slice * rank_words + task.rank_tile * tile_rows);
+  const Mailbox sums = chain.projection_sums(task.first, step).from(task.slice * proj_words + first_row);
   send_products(tile.times(shared.vectors, task.count), sums, next_row, task.count);
   __syncthreads();
 }
 
 // The last token has no update after it.
-__device__ inline void update_last(const Chain& chain, int index) {
-  const UpdateTask task(chain, index);
-  if (index % update_tiles == 0 && warp() < task.count) settle_token(chain, task, chain.steps);
+__device__ inline void update_last(const Chain& chain, Shared& shared, int index) {
+  if (index % update_tiles == 0) settle_tokens(chain, shared, UpdateTask(chain, index), chain.steps);
 }
 
-// Score: 128 slots of one batch row's pool. It stores their scores and sends the best of them.
+// Score: one tile of one batch row's pool. It stores the scores of those slots, and sends the best.
 
 // A thread's two slots. One thread in four has any: the one that gets their products with vectors 0 and 1.
 class Slots {
@@ -557,16 +565,18 @@ class Slots {
   const int b, pool_tile, first;
 
   __device__ Slots(const Chain& chain, int task, int row)
-      : b(chain.begin + task / pool_tiles), pool_tile(task % pool_tiles), first(pool_tile * tile_rows + Tile::row()) {
+      : b(chain.begin + task / pool_tiles),
+        pool_tile(task % pool_tiles),
+        first(pool_tile * tile_rows + Tile::row()) {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       if (!has(i)) continue;
       scores[i] = chain.logits[chain.score_row(b, row) + first + i];
-      tokens[i] = chain.candidate_ids[int64_t(b) * pool + first + i];
+      tokens[i] = chain.candidate_ids[int64_t(b) * pool_size + first + i];
     }
   }
 
-  __device__ bool has(int i) const { return Tile::vector() == 0 && first + i < pool; }
+  __device__ bool has(int i) const { return Tile::vector() == 0 && first + i < pool_size; }
   __device__ void add(int i, float bias) { scores[i] += bias; }
 
   __device__ void finish(const Chain& chain, Shared& shared, int row) const {
@@ -594,17 +604,17 @@ __device__ inline void score_first(const Chain& chain, Shared& shared, int task)
 
 // Element r of silu(z + proj_state_weight @ h). The padding waits too, so that every update task is heard.
 __device__ inline float receive_correction(const Chain& chain, int b, int step, int r) {
-  if (r >= rank_words) return 0;
-  const float16 z = r < rank ? chain.z_proj[(int64_t(b) * chain.steps + step) * rank + r] : float16(0.0f);
-  const Message<slices> sums = receive<slices>(chain.projection_sums(b, step).from(r), rank_words);
+  if (r >= proj_words) return 0;
+  const float16 z = ks::load(chain.z_proj + (int64_t(b) * chain.steps + step) * proj_dim + r, r < proj_dim);
+  const Message<slices> sums = receive<slices>(chain.projection_sums(b, step).from(r), proj_words);
   const float x = float(z) + sums.sum(0, slices);
-  return r < rank ? x * sigmoid(x) : 0;
+  return r < proj_dim ? x * sigmoid(x) : 0;
 }
 
 // Tensor cores take float16, so the correction goes in as two vectors: its rounding, and the rest scaled up.
 constexpr float rest_scale = 2048;
 
-// That split fails on an infinite weight or a correction beyond float16. Both show as a sum that is not finite.
+// The split fails on an infinite weight or a correction beyond float16. Both give a sum that is not finite.
 __device__ __noinline__ float plain_dot(const float16* weights, const float* correction, int count) {
   float sum = 0;
   for (int k = 0; k < count; ++k) sum = fmaf(float(weights[k]), correction[k], sum);
@@ -613,13 +623,13 @@ __device__ __noinline__ float plain_dot(const float16* weights, const float* cor
 
 __device__ inline void score(const Chain& chain, Shared& shared, Tile& tile, int task, int step) {
   Slots slots(chain, task, step + 1);
-  const float16* codebook = chain.codebook + int64_t(slots.b) * pool * rank;
+  const float16* codebook = chain.codebook + int64_t(slots.b) * pool_size * proj_dim;
+  const int first_name = recur_tasks + update_tiles + task * proj_tiles;
 
-  for (int first = 0; first < rank_words; first += tile_columns) {
-    if (first > 0) __syncthreads();
-    tile.hold<rank, 1>(
-        codebook, pool, slots.pool_tile * tile_rows, first,
-        tile_name(codebook_matrix, (int64_t(slots.b) * pool_tiles + slots.pool_tile) * rank_words + first));
+  for (int first = 0; first < proj_words; first += tile_columns) {
+    if (first > 0) __syncthreads();  // the last columns' vectors are still being read
+    tile.hold<proj_dim, 1>(
+        codebook, pool_size, slots.pool_tile * tile_rows, first, first_name + first / tile_columns);
     const float correction = receive_correction(chain, slots.b, step, first + threadIdx.x);
     const float16 rounded = float16(correction);
     shared.correction[threadIdx.x] = correction;
@@ -632,8 +642,8 @@ __device__ inline void score(const Chain& chain, Shared& shared, Tile& tile, int
     for (int i = 0; i < 2; ++i) {
       float bias = fmaf(sums.at[i][1], 1 / rest_scale, sums.at[i][0]);
       if (bias - bias != 0 && slots.has(i)) {
-        const float16* weights = codebook + int64_t(slots.first + i) * rank + first;
-        bias = plain_dot(weights, shared.correction, min(rank - first, tile_columns));
+        const float16* weights = codebook + int64_t(slots.first + i) * proj_dim + first;
+        bias = plain_dot(weights, shared.correction, min(proj_dim - first, tile_columns));
       }
       slots.add(i, bias);
     }
@@ -648,11 +658,12 @@ __device__ inline int wave_rows(int update_rows) {
 }
 
 template <typename Id>
-__device__ inline void run_wave(const Chain& chain, const Id* last_token_ids, Shared& shared, Tile& tile) {
+__device__ inline void run_wave(const Chain& chain, const Id* last_token_ids, Shared& shared) {
   const int rows = chain.end - chain.begin;
   const int first_update = recur_tasks;
   const int first_score = first_update + (rows + chain.update_rows - 1) / chain.update_rows * update_tiles;
   const int tasks = first_score + rows * pool_tiles;
+  Tile tile;
 
   for (int task = blockIdx.x; task < tasks; task += gridDim.x) {
     if (task >= first_score) score_first(chain, shared, task - first_score);
@@ -666,7 +677,7 @@ __device__ inline void run_wave(const Chain& chain, const Id* last_token_ids, Sh
     }
   }
   for (int task = blockIdx.x; task < first_score; task += gridDim.x) {
-    if (task >= first_update) update_last(chain, task - first_update);
+    if (task >= first_update) update_last(chain, shared, task - first_update);
   }
 }
 
@@ -674,13 +685,12 @@ __device__ inline void run_wave(const Chain& chain, const Id* last_token_ids, Sh
 
 extern "C" __global__ void __launch_bounds__(256, 2) domino_rollout_kernel(const int32_t* last_token_ids, const float16* z_proj, const float* pool_base_logits, const float16* pool_codebook, const int32_t* pool_candidate_ids, const float16* proj_state_weight, const float16* gru_input_table, const float16* gru_weight_hh, int32_t* draft_token_ids, float* scores, uint32_t* mail, int64_t batch, int64_t steps, int64_t vocab, int64_t update_rows, int64_t task_count) {
   __shared__ domino::Shared shared;
-  domino::Tile tile;
   domino::Chain chain = {z_proj, pool_base_logits, pool_codebook, pool_candidate_ids, proj_state_weight,
                          gru_input_table, gru_weight_hh, draft_token_ids, scores, mail,
                          vocab, int(steps), int(update_rows)};
   for (; chain.begin < batch; chain.begin = chain.end) {
     chain.end = chain.begin + min(domino::wave_rows(chain.update_rows), int(batch) - chain.begin);
-    domino::run_wave(chain, last_token_ids, shared, tile);
+    domino::run_wave(chain, last_token_ids, shared);
   }
 }
 

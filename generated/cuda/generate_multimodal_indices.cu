@@ -34,13 +34,10 @@ extern "C" __global__ void __launch_bounds__(256) generate_multimodal_indices_ke
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t first_pack = int64_t(block) * 1024 + thread;
-  const int64_t product = int64_t(batch) * seq_len_packs;
-  if (first_pack >= product) return;
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * seq_len_packs - int64_t(block) * 1024 - thread, 769), 0));
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 256;
-    const bool is_real = pack < product;
+    const bool is_real = slot * 256 < left;
     ks::store_pack(multimodal_indices + (int64_t(block) * 4096 + thread * 4 + slot * 1024), ks::Pack<int32_t, 4>{}, is_real);
   }
 }
@@ -54,13 +51,11 @@ extern "C" __global__ void __launch_bounds__(256) generate_multimodal_indices_na
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t first_pack = int64_t(block) * 2048 + thread;
-  const int64_t product = int64_t(batch) * seq_len;
-  if (first_pack >= product) return;
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * seq_len - int64_t(block) * 2048 - thread, 1793), 0));
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
-    const bool is_real = pack < product;
+    const bool is_real = slot * 256 < left;
     ks::store<int32_t>(multimodal_indices + pack, 0, is_real);
   }
 }

@@ -31,15 +31,14 @@ extern "C" __global__ void __launch_bounds__(256) ngram_remainder_kernel(
     int32_t count_packs
 ) {
   ks::wait_for_previous_kernel();
+  ks::Pack<uint64_t, 2> bits_pack[4];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t first_pack = int64_t(block) * 1024 + thread;
-  if (first_pack >= count_packs) return;
-  ks::Pack<uint64_t, 2> bits_pack[4];
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count_packs) - int64_t(block) * 1024 - thread, 769), 0));
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
     const int64_t pack = int64_t(block) * 1024 + thread + slot * 256;
-    const bool is_real = pack < count_packs;
+    const bool is_real = slot * 256 < left;
     bits_pack[slot] = ks::load_pack<2>(bits + int32_t(pack) * 2, is_real);
   }
   #pragma unroll
@@ -50,7 +49,7 @@ extern "C" __global__ void __launch_bounds__(256) ngram_remainder_kernel(
       new_remainder[lane] = ks::floor_mod<int64_t>(int64_t(bits_pack[slot][lane]), divisor);
     }
     const int64_t pack = int64_t(block) * 1024 + thread + slot * 256;
-    const bool is_real = pack < count_packs;
+    const bool is_real = slot * 256 < left;
     ks::store_pack(remainder + int32_t(pack) * 2, new_remainder, is_real);
   }
 }
@@ -63,23 +62,22 @@ extern "C" __global__ void __launch_bounds__(256) ngram_remainder_narrow_kernel(
     int32_t count
 ) {
   ks::wait_for_previous_kernel();
+  uint64_t bits_value[8];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t first_pack = int64_t(block) * 2048 + thread;
-  if (first_pack >= count) return;
-  uint64_t bits_value[8];
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count) - int64_t(block) * 2048 - thread, 1793), 0));
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t i = int32_t(pack);
-    const bool is_real = pack < count;
+    const bool is_real = slot * 256 < left;
     bits_value[slot] = ks::load(bits + i, is_real);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t i = int32_t(pack);
-    const bool is_real = pack < count;
+    const bool is_real = slot * 256 < left;
     ks::store<int64_t>(remainder + i, ks::floor_mod<int64_t>(int64_t(bits_value[slot]), divisor), is_real);
   }
 }

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -54,6 +55,14 @@ def test_static_records_defaults_and_aliases_are_compiled_as_a_call_has_them(ker
     extra = SimpleNamespace(gain=1, bias=np.zeros(1, np.int32))
     assert is_warm(op, x, window, extra)
     assert is_warm(op, x, window, extra, y=x)
+
+
+def test_a_value_can_be_meant_for_one_of_several_operations(kernspec_cli):
+    flags = "gemma4_ple_gather --set T=float16 --set layers=2 --arch sm_87 --json"
+    lookup = LOOKUP.replace("hidden", "embedding_lookup:hidden")
+    rows = json.loads(kernspec_cli(f"compile {lookup} {flags} --set gemma4_ple_gather:hidden=8").out)
+    found = {(row["kernel"].split("_")[0], re.search(r"hidden=(\d+)", row["variant"])[1]) for row in rows}
+    assert found == {("embedding", "24"), ("gemma4", "8")}
 
 
 def test_tuned_knobs_are_compiled_for_the_named_gpu(kernspec_cli):

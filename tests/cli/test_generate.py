@@ -55,6 +55,7 @@ def test_a_file_of_the_users_own_is_not_replaced(kernspec_cli):
     kernspec_cli("new mine")
     Path("ops.py").write_text("precious")
     assert "kernspec did not write it" in kernspec_cli("generate mine.yaml --out .", status=2).err
+    assert "a file stands where" in kernspec_cli("generate mine.yaml --out ops.py", status=2).err
     assert sorted(map(str, Path().iterdir())) == ["mine.yaml", "ops.py"]
 
 

@@ -61,6 +61,10 @@ int cuStreamGetCtx(intptr_t stream, intptr_t* context) {
   return *context ? 0 : 201;
 }
 int cuStreamSynchronize(void*) { return 0; }
+int cuStreamBeginCapture_v2(void*, int) { return 0; }
+int cuStreamEndCapture(void*, void**) { return 0; }
+int cuGraphInstantiateWithFlags(void**, void*, unsigned long long) { return 0; }
+int cuGraphLaunch(void*, void*) { return 0; }
 int cuThreadExchangeStreamCaptureMode(int*) { return 0; }
 
 int cuPointerGetAttribute(int* value, int attribute, void*) { return *value = fake_pointer_device, attribute != 9; }
