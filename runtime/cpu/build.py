@@ -45,7 +45,7 @@ def runtime(compiler: Compiler) -> Runtime:
     # No lock, which a fork could inherit closed: threads that race here load a spare copy at worst.
     if compiler not in _runtimes:
         files = _runtime_files()
-        key = [*_identity(compiler), *compiler.runtime_flags, *files.values()]
+        key: list[str | bytes] = [*_identity(compiler), *compiler.runtime_flags, *files.values()]
         name = f"libkernspec-cpu-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.so"
         arguments = [*compiler.runtime_flags, f"-Wl,-soname,{name}", "runtime/launch.cpp"]
         arguments += ["-Wl,--no-as-needed", "-lm"]  # programs get their mathematics through it

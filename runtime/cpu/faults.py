@@ -43,6 +43,7 @@ _PLAIN_DEEDS = {
     Fault.OUT_OF_MEMORY: "runs out of memory",
 }
 _NEAR = 2**37  # bytes within which a stray address is taken for an index into an argument
+_ARRAY_DECLARATION = re.compile(r"(?<!return)(?<!else)(?<=[\w>]) +(\w+)\s*\[")
 _TYPE_SIZES = {dtype.c_name: dtype.size for dtype in DTYPES.values()}
 _TYPE_SIZES |= {"char": 1, "short": 2, "int": 4, "unsigned": 4, "long": 8}
 
@@ -118,7 +119,7 @@ class Scene:
         if fault is Fault.READ_ONLY:
             return f"{deed}, and {target.name} is not listed under `mutates`", target
         if fault is Fault.UNINITIALISED:
-            return f"{deed}, which no thread of its block has written; is a barrier missing?", target
+            return f"{deed}, which no thread of its block has written yet; is a barrier missing?", target
         verb = "writes" if report.other.writes else "reads"
         other = f"{self._thread(report.other)} {verb} at {self._place(self._line(report.other))}"
         return f"{deed}, which {other}, and nothing orders the two", target
@@ -137,9 +138,9 @@ class Scene:
         """The compiler names the array's type alone, so its name is read from the line."""
         report = self.job.report
         subscripted = dict.fromkeys(re.findall(r"\b(\w+)\s*\[", self._text(line))) if line else {}
-        declared = set(re.findall(r"\w[\w>] +(\w+)\s*\[|\b\w +(\w+)\s*\[", self.program.source))
-        names = [name for name in subscripted if any(name in pair for pair in declared)]
-        names = [name for name in names if name not in {region.name for region in self.regions}]
+        declared = set(_ARRAY_DECLARATION.findall(self.program.source))
+        declared -= {region.name for region in self.regions}
+        names = [name for name in subscripted if name in declared]
         array = f"{' or '.join(names) or 'an array'}, of type {report.type_name.decode(errors='replace')}"
         target = _Target(names[0] if len(names) == 1 else None, (report.detail,), "")
         return f"uses index {report.detail} of {array}", target
@@ -204,6 +205,8 @@ class Scene:
         )
 
     def _place(self, line: int) -> str:
+        if not line:
+            return "an unknown line"
         origin = self.program.origins.get(line)
         return f"{origin.file}:{origin.line}" if origin else f"line {line} of the CUDA of {self.program.name}"
 

@@ -82,7 +82,7 @@ class Region:
 
     def view(self) -> NDArray[Any]:
         low, high = self.span
-        memory = (ctypes.c_char * (high - low)).from_address(low)
+        memory = memoryview((ctypes.c_char * (high - low)).from_address(low))
         return np.ndarray(self.shape, f"u{self.itemsize}", memory, self.address - low, self.strides)
 
 

@@ -105,12 +105,12 @@ u64 ks_cpu_atomic(volatile void* word, int size, ks_cpu::Update update, u64 firs
 
 #define KS_ACCESS_HOOK(name, function, bytes, writes, atomic) \
   KS_EXPORT void __tsan_##name##bytes(void* address) { ks_cpu::function(KS_CALLER, {uintptr_t(address), bytes, writes, atomic}); }
-#define KS_ACCESS_HOOKS(prefix, bytes)                                          \
-  KS_ACCESS_HOOK(prefix##read, observe, bytes, false, false)                    \
-  KS_ACCESS_HOOK(prefix##write, observe, bytes, true, false)                    \
+#define KS_ACCESS_HOOKS(prefix, bytes)                                             \
+  KS_ACCESS_HOOK(prefix##read, observe, bytes, false, false)                       \
+  KS_ACCESS_HOOK(prefix##write, observe, bytes, true, false)                       \
   KS_ACCESS_HOOK(prefix##volatile_read, observe_volatile_read, bytes, false, true) \
   KS_ACCESS_HOOK(prefix##volatile_write, observe, bytes, true, true)
-#define KS_ALL_SIZES(prefix)                                                     \
+#define KS_ALL_SIZES(prefix)                                                       \
   KS_ACCESS_HOOKS(prefix, 1) KS_ACCESS_HOOKS(prefix, 2) KS_ACCESS_HOOKS(prefix, 4) \
   KS_ACCESS_HOOKS(prefix, 8) KS_ACCESS_HOOKS(prefix, 16)
 KS_ALL_SIZES()

@@ -24,6 +24,7 @@ template <class T> T* allocate(size_t count = 1) {
 inline char* reserve(size_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) out_of_memory();
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
   return static_cast<char*>(memory);
 }
 

@@ -58,15 +58,15 @@ KS_FUNCTION float fminf(float a, float b) { return ks_cpu::lower(a, b); }
 KS_FUNCTION float fmaxf(float a, float b) { return ks_cpu::higher(a, b); }
 template <class A, class B> inline auto fmin(A a, B b) { return ks_cpu::lower<decltype(a + b)>(a, b); }
 template <class A, class B> inline auto fmax(A a, B b) { return ks_cpu::higher<decltype(a + b)>(a, b); }
-#define KS_MIN_MAX(T, A, B)                                           \
-  constexpr T min(A a, B b) { return (T)a < (T)b ? (T)a : (T)b; }     \
+#define KS_MIN_MAX(T, A, B)                                       \
+  constexpr T min(A a, B b) { return (T)a < (T)b ? (T)a : (T)b; } \
   constexpr T max(A a, B b) { return (T)a > (T)b ? (T)a : (T)b; }
-#define KS_INTEGER_OVERLOADS(T)                                       \
-  KS_MIN_MAX(T, T, T) KS_MIN_MAX(unsigned T, unsigned T, unsigned T)  \
+#define KS_INTEGER_OVERLOADS(T)                                               \
+  KS_MIN_MAX(T, T, T) KS_MIN_MAX(unsigned T, unsigned T, unsigned T)          \
   KS_MIN_MAX(unsigned T, T, unsigned T) KS_MIN_MAX(unsigned T, unsigned T, T) \
   inline T abs(T x) { return x < 0 ? 0 - (unsigned T)x : x; }
 KS_INTEGER_OVERLOADS(int) KS_INTEGER_OVERLOADS(long) KS_INTEGER_OVERLOADS(long long)
-#define KS_FLOAT_MIN_MAX(A, B)                       \
+#define KS_FLOAT_MIN_MAX(A, B)                                        \
   inline auto min(A a, B b) -> decltype(a + b) { return fmin(a, b); } \
   inline auto max(A a, B b) -> decltype(a + b) { return fmax(a, b); }
 KS_FLOAT_MIN_MAX(float, float) KS_FLOAT_MIN_MAX(double, double)
@@ -125,13 +125,13 @@ KS_ROUNDED_OPERATORS(f, float) KS_ROUNDED_OPERATORS(d, double)
 KS_FUNCTION double __dsqrt_rn(double x) { return sqrt(x); }
 KS_FUNCTION double __fma_rn(double a, double b, double c) { return fma(a, b, c); }
 
-#define KS_TO_INTEGER(From, name, To)                                                 \
+#define KS_TO_INTEGER(From, name, To)                                                      \
   KS_FUNCTION To __##From##2##name##_rn(From x) { return ks_cpu::saturate<To>(rint(x)); }  \
   KS_FUNCTION To __##From##2##name##_rz(From x) { return ks_cpu::saturate<To>(trunc(x)); } \
   KS_FUNCTION To __##From##2##name##_rd(From x) { return ks_cpu::saturate<To>(floor(x)); } \
   KS_FUNCTION To __##From##2##name##_ru(From x) { return ks_cpu::saturate<To>(ceil(x)); }
-#define KS_TO_FLOAT(name, From, To)                                                       \
-  KS_FUNCTION To __##name##2##To##_rn(From x) { return To(x); }                           \
+#define KS_TO_FLOAT(name, From, To)                                                        \
+  KS_FUNCTION To __##name##2##To##_rn(From x) { return To(x); }                            \
   KS_FUNCTION To __##name##2##To##_rz(From x) { return ks_cpu::round_towards<To>(x, 0); }  \
   KS_FUNCTION To __##name##2##To##_rd(From x) { return ks_cpu::round_towards<To>(x, -1); } \
   KS_FUNCTION To __##name##2##To##_ru(From x) { return ks_cpu::round_towards<To>(x, 1); }
@@ -186,9 +186,9 @@ KS_FUNCTION unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift
 KS_FUNCTION unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return __funnelshift_rc(low, high, shift & 31);
 }
-#define KS_DOT_OF_BYTES(T, Byte)                                                   \
-  KS_FUNCTION T __dp4a(T a, T b, T sum) {                                          \
+#define KS_DOT_OF_BYTES(T, Byte)                                                      \
+  KS_FUNCTION T __dp4a(T a, T b, T sum) {                                             \
     for (int bit = 0; bit < 32; bit += 8) sum += (Byte)(a >> bit) * (Byte)(b >> bit); \
-    return sum;                                                                    \
+    return sum;                                                                       \
   }
 KS_DOT_OF_BYTES(int, signed char) KS_DOT_OF_BYTES(unsigned, unsigned char)

@@ -57,11 +57,11 @@ template <class T> inline unsigned __match_all_sync(unsigned mask, T value, int*
   *all = __match_any_sync(mask, value) == __ballot_sync(mask, 1);
   return *all ? mask : 0;
 }
-#define KS_WARP_REDUCTION(name, start, combined)                                   \
-  template <class T> inline T __reduce_##name##_sync(unsigned mask, T value) {     \
-    T total = start;                                                               \
-    ks_cpu::each_lane(mask, value, [&](int, T other) { total = combined; });       \
-    return total;                                                                  \
+#define KS_WARP_REDUCTION(name, start, combined)                               \
+  template <class T> inline T __reduce_##name##_sync(unsigned mask, T value) { \
+    T total = start;                                                           \
+    ks_cpu::each_lane(mask, value, [&](int, T other) { total = combined; });   \
+    return total;                                                              \
   }
 KS_WARP_REDUCTION(add, 0, total + other)
 KS_WARP_REDUCTION(min, value, min(total, other))
@@ -70,15 +70,15 @@ KS_WARP_REDUCTION(and, value, total & other)
 KS_WARP_REDUCTION(or, 0, total | other)
 KS_WARP_REDUCTION(xor, 0, total ^ other)
 
-#define KS_ATOMIC(name, updated)                                                                  \
-  template <class W, class T = ks_cpu::Like<W>>                                                   \
-  inline T name(W* word, ks_cpu::Like<W> first, ks_cpu::Like<W> second = {}) {                    \
-    using ks_cpu::bits_as;                                                                        \
-    const ks_cpu::Update update = [](ks_cpu::u64 old_bits, ks_cpu::u64 a_bits, ks_cpu::u64 b_bits) { \
-      const T old = bits_as<T>(old_bits), a = bits_as<T>(a_bits), b = bits_as<T>(b_bits);         \
-      return bits_as<ks_cpu::u64>(T(updated));                                                    \
-    };                                                                                            \
-    return bits_as<T>(                                                                            \
+#define KS_ATOMIC(name, updated)                                                                            \
+  template <class W, class T = ks_cpu::Like<W>>                                                             \
+  inline T name(W* word, ks_cpu::Like<W> first, ks_cpu::Like<W> second = {}) {                              \
+    using ks_cpu::bits_as;                                                                                  \
+    const ks_cpu::Update update = [](ks_cpu::u64 old_bits, ks_cpu::u64 a_bits, ks_cpu::u64 b_bits) {        \
+      const T old = bits_as<T>(old_bits), a = bits_as<T>(a_bits), b = bits_as<T>(b_bits);                   \
+      return bits_as<ks_cpu::u64>(T(updated));                                                              \
+    };                                                                                                      \
+    return bits_as<T>(                                                                                      \
         ks_cpu_atomic(word, sizeof(T), update, bits_as<ks_cpu::u64>(first), bits_as<ks_cpu::u64>(second))); \
   }
 #define KS_ATOMICS(name, updated) \

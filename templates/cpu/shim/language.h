@@ -54,12 +54,12 @@ struct ks_cpu_copied {
 #endif
 
 // make_float4 and its kin are templates, because the compiler skips the body of one that is not used.
-#define KS_VECTORS_BUT_3(name, T)                                                          \
-  struct name##1 { T x; };                                                                 \
-  struct __align__(2 * sizeof(T)) name##2 { T x, y; KS_COPIED };                           \
-  struct __align__(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; KS_COPIED };\
-  template <class V = name##1> constexpr V make_##name##1(T x) { return {x}; }             \
-  template <class V = name##2> constexpr V make_##name##2(T x, T y) { return {x, y}; }     \
+#define KS_VECTORS_BUT_3(name, T)                                                              \
+  struct name##1 { T x; };                                                                     \
+  struct __align__(2 * sizeof(T)) name##2 { T x, y; KS_COPIED };                               \
+  struct __align__(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; KS_COPIED };    \
+  template <class V = name##1> constexpr V make_##name##1(T x) { return {x}; }                 \
+  template <class V = name##2> constexpr V make_##name##2(T x, T y) { return {x, y}; }         \
   template <class V = name##3> constexpr V make_##name##3(T x, T y, T z) { return {x, y, z}; } \
   template <class V = name##4> constexpr V make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 #define KS_VECTORS(name, T)      \

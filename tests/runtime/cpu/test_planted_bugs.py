@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from kernspec.codegen.errors import CompileError
 from kernspec.codegen.loader import load_spec
 from kernspec.runtime.cpu import KernelFault
 from kernspec.runtime.operation import Operation
@@ -274,3 +275,27 @@ def test_a_planted_bug_is_reported_at_its_line(name, tmp_path):
 def test_some_of_them_give_the_right_output(name, tmp_path):
     operation, _ = plant(tmp_path, BUGS[name])
     assert (operation(values(128)) == values(128)).all()
+
+
+def test_a_mistake_in_the_template_is_a_compile_error_at_its_line(tmp_path):
+    operation, line = plant(tmp_path, Bug("", "", "y[i] = z[i];  // BUG"))
+    with pytest.raises(CompileError, match=rf"copy\.cu\.j2:{line}: error: .*'z'"):
+        operation(values(128))
+
+
+def test_a_formula_that_reads_what_another_point_stores_races_at_its_line(tmp_path):
+    (tmp_path / "shift.yaml").write_text(
+        "name: shift\n"
+        "inputs: {x: 'float32[n]'}\n"
+        "mutates: [x]\n"
+        "reference: x[:] = np.append(x[1:], 0)\n"
+        "kernel:\n"
+        "  template: map\n"
+        "  over: {i: n}\n"
+        "  body: |\n"
+        "    x[i] = x[i + 1]\n"
+    )
+    operation = Operation(load_spec(tmp_path / "shift.yaml"), Options(checked=True))
+    with pytest.raises(KernelFault) as caught:
+        operation(values(5000))
+    assert (caught.value.kind, caught.value.argument, caught.value.where.line) == ("race", "x", 9)
