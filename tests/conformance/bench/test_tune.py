@@ -26,8 +26,13 @@ KERNEL = """{{ signature }} {
   static_assert(mode != 1, "mode 1 does not compile");
   long long i = blockIdx.x * 32 + threadIdx.x;
   if (mode == 2) *(volatile int*)(n - 32) = 1;  // faults
+#ifdef __CUDA_ARCH__
+  const int unit = 100000;  // longer than another process's turn on the GPU
+#else
+  const int unit = 3000;
+#endif
   volatile int delay = 0;
-  while (delay < (mode == 0 ? 40000 : mode == 5 ? 1000 : 0)) delay = delay + 1;
+  while (delay < unit * (mode == 0 ? 8 : mode == 5 ? 1 : 0)) delay = delay + 1;
   if (i < (mode == 4 ? n / 32 * 32 : n)) y[i] = (mode == 3 ? 3 : 2) * x[i];
 }
 """
@@ -43,7 +48,7 @@ def test_the_fastest_setting_that_conforms_is_stored(device, tmp_path, monkeypat
     (tuned,) = tune_spec(spec, ["small", "large"], device)
 
     rejections = {each.knobs["mode"]: each.rejection for each in tuned.finding.attempts if each.rejection}
-    assert rejections.keys() == {1, 2, 3, 4}
+    assert rejections.keys() == {1, 2, 3, 4}, str(tuned.finding)
     assert "mode 1 does not compile" in rejections[1]
     assert "twice: case" in rejections[4]  # right on the workloads, whose sizes are multiples of 32
     assert tuning.knobs_for(spec, Variant(), tuned.device) == {"mode": 5}
