@@ -3,8 +3,20 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Mapping, Sequence
 
-from kernspec.codegen.model import Argument, Data, FormulaStage, Parameter, Role, Spec, Stage, TypeVariable
+from kernspec.codegen import prose
+from kernspec.codegen.model import (
+    Argument,
+    Data,
+    FormulaStage,
+    Parameter,
+    Record,
+    Role,
+    Spec,
+    Stage,
+    TypeVariable,
+)
 from kernspec.codegen.variant import Variant
 
 
@@ -67,6 +79,30 @@ def signature(spec: Spec) -> str:
 
 def requirements(spec: Spec) -> list[str]:
     return [each.message or each.condition.text for each in spec.requires]
+
+
+def docstring(spec: Spec) -> str:
+    lists = {
+        "Arguments": [f"{name}: {about(each)}" for name, each in spec.arguments.items()],
+        "Types": [f"{name}: {choices(each)}" for name, each in spec.types.items()],
+        "Requires": requirements(spec),
+    }
+    return with_lists(spec.doc or spec.name, lists)
+
+
+def record_docstring(record: Record) -> str:
+    return with_lists(
+        record.doc or record.name, {"Fields": [f"{each.name}: {about(each)}" for each in record.fields]}
+    )
+
+
+def with_lists(doc: str, lists: Mapping[str, Sequence[str]]) -> str:
+    """`doc`, and after it each list that has entries, under its title."""
+    paragraphs = [doc.strip()]
+    for title, entries in lists.items():
+        lines = ["    " + "\n        ".join(prose.wrap(" ".join(entry.split()), 80)) for entry in entries]
+        paragraphs += ["\n".join([f"{title}:", *lines])] if lines else []
+    return "\n\n".join(paragraphs)
 
 
 def stage(each: Stage) -> str:

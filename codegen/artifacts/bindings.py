@@ -28,7 +28,7 @@ def bindings_module(locators: Mapping[Spec, str], with_inference_dims: bool) -> 
             "locator": locators[spec],
             "parameters": _parameters(spec),
             "outputs": [each.name for each in spec.with_role(Role.OUTPUT)],
-            "doc": _doc(spec),
+            "doc": describe.docstring(spec),
         }
         for spec in specs
     ]
@@ -53,10 +53,7 @@ def _record_classes(specs: Sequence[Spec]) -> list[_RecordClass]:
                 fields = tuple(
                     _declared(field.name, _annotation(spec, used), field.default) for field, used in pairs
                 )
-                about = "\n".join(_entry(field.name, describe.about(field)) for field in record.fields)
-                own = _RecordClass(
-                    record.name, fields, f"{record.doc.strip() or record.name}\n\nFields:\n{about}"
-                )
+                own = _RecordClass(record.name, fields, describe.record_docstring(record))
                 if record.name in operations or found.setdefault(record.name, own).fields != fields:
                     message = f"another of these specs gives '{record.name}' another meaning; rename one"
                     raise SpecError.at(record.where, message)
@@ -95,17 +92,3 @@ def _annotation(spec: Spec, argument: Argument) -> str:
         return "_HostArray"
     takes_a_number = len(argument.shape) == argument.starred and not argument.is_written
     return f"_Array | {number}" if takes_a_number else "_Array"
-
-
-def _doc(spec: Spec) -> str:
-    lists = {
-        "Arguments": [_entry(name, describe.about(each)) for name, each in spec.arguments.items()],
-        "Types": [_entry(name, describe.choices(each)) for name, each in spec.types.items()],
-        "Requires": [_entry("", each) for each in describe.requirements(spec)],
-    }
-    sections = ["\n".join([f"{title}:", *entries]) for title, entries in lists.items() if entries]
-    return "\n\n".join([spec.doc.strip() or spec.name, *sections])
-
-
-def _entry(name: str, text: str) -> str:
-    return "    " + "\n        ".join(prose.wrap(" ".join(f"{name}{':' if name else ''} {text}".split()), 80))

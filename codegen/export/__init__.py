@@ -73,14 +73,13 @@ def _operation(prefix: str, spec: Spec, compiled: Sequence[Compiled]) -> dict[st
         "Requires": describe.requirements(spec),
         "Exported for": list(filter(None, exported)),
     }
-    paragraphs = ["\n  ".join([f"{title}:", *items]) for title, items in lists.items() if items]
     return {
         "bind": Binding(spec, (each.given for each in combinations(spec))),
         "arguments": arguments_struct(prefix, spec),
         "keyword_types": describe.keyword_types(spec),
         "compiled": compiled,
         "exported": exported,
-        "doc": "\n\n".join([spec.doc.strip() or spec.name, *paragraphs]),
+        "doc": describe.with_lists(spec.doc or spec.name, lists),
     }
 
 

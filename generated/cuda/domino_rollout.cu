@@ -97,9 +97,14 @@ struct Products {
   float at[2][2];  // [row][vector]
 };
 
+// Four columns of a thread's two rows, in the order that the tensor cores take them.
+struct Fragment {
+  uint32_t at[2][2];  // [pair of columns][row]
+};
+
 #ifdef __CUDA_ARCH__
 // One tensor core product, over four columns from each thread.
-__device__ inline void multiply_add(Products& sums, const uint32_t (&weights)[2][2], uint2 vector) {
+__device__ inline void multiply_add(Products& sums, const Fragment& weights, uint2 vector) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
       "{ %0,%1,%2,%3 }, { %4,%5,%6,%7 }, { %8,%9 }, { %0,%1,%2,%3 };"
@@ -110,7 +115,7 @@ __device__ inline void multiply_add(Products& sums, const uint32_t (&weights)[2]
       "{ %0,%1,%2,%3 }, { %6,%7 }, { %9 }, { %0,%1,%2,%3 };"
 #endif
       : "+f"(sums.at[0][0]), "+f"(sums.at[0][1]), "+f"(sums.at[1][0]), "+f"(sums.at[1][1])
-      : "r"(weights[0][0]), "r"(weights[0][1]), "r"(weights[1][0]), "r"(weights[1][1]),
+      : "r"(weights.at[0][0]), "r"(weights.at[0][1]), "r"(weights.at[1][0]), "r"(weights.at[1][1]),
         "r"(vector.x), "r"(vector.y));
 }
 #endif
@@ -135,10 +140,10 @@ class Tile {
       const float16* from = matrix + int64_t(r) * columns + c;
       const uint4 words = aligned && columns % 8 == 0 ? ks::load(reinterpret_cast<const uint4*>(from), inside)
                                                       : gather(from, inside ? columns - c : 0);
-      weights[run][0][0][i] = settled(words.x);
-      weights[run][0][1][i] = settled(words.y);
-      weights[run][1][0][i] = settled(words.z);
-      weights[run][1][1][i] = settled(words.w);
+      weights[run][0].at[0][i] = settled(words.x);
+      weights[run][0].at[1][i] = settled(words.y);
+      weights[run][1].at[0][i] = settled(words.z);
+      weights[run][1].at[1][i] = settled(words.w);
     }
   }
 
@@ -167,7 +172,7 @@ class Tile {
         for (int run = 0; run < runs_inside[i]; ++run) {
           const float16* vector = &vectors.at[n][column(run)];
           for (int k = 0; k < 8; ++k) {
-            const uint16_t bits = weights[run][k / 4][k / 2 % 2][i] >> k % 2 * 16;
+            const uint16_t bits = weights[run][k / 4].at[k / 2 % 2][i] >> k % 2 * 16;
             sum += float(ks::bitcast<float16>(bits)) * float(vector[k]);
           }
         }
@@ -199,7 +204,7 @@ class Tile {
     return make_uint4(words[0], words[1], words[2], words[3]);
   }
 
-  uint32_t weights[runs][2][2][2];  // [run][half][pair of columns][row], as the tensor cores take them
+  Fragment weights[runs][2];
   int runs_inside[2];  // of each row; the CPU skips the padding after them
   int held = -1;
 };

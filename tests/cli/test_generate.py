@@ -78,7 +78,7 @@ def test_a_project_that_has_moved_still_loads_its_operations_and_runs_its_tests(
     assert isinstance(operation, kernspec.Operation)
     assert operation(np.array([2, 3, 4], np.int32)).tolist() == [0, 2, 5]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
-    command = [sys.executable, "-m", "pytest", "moved/kernels/tests", "-q", "-k", "sum-0"]
+    command = [sys.executable, "-m", "pytest", "moved/kernels/tests", "-q", "-k", "sum-cpu-0"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert " passed" in result.stdout
