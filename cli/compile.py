@@ -28,9 +28,9 @@ def compile(
     gpu_name = tuned_for or (driver.gpu().name if architectures and not arch else None)
     variants = {}
     for spec, selection in flags.selections(load_specs(ops), settings, given, without, layouts).items():
-        variants[spec] = tuned(spec, select(spec, selection), gpu_name)
         if unset := unset_statics(spec, selection):
             note(f"{spec.name}: example values for {', '.join(unset)}; choose yours with --set")
+        variants[spec] = tuned(spec, select(spec, selection), gpu_name)
     note_if_untuned(variants, tuned_for)
     if not architectures:
         note(f"there is no GPU here, so this is for {_WITH_NO_GPU}; choose yours with --arch")
