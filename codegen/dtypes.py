@@ -21,6 +21,11 @@ class DType:
         return self.kind == "float"
 
     @property
+    def is_small_float(self) -> bool:
+        """Whether it only stores, and arithmetic on it is done in float32."""
+        return self.is_float and self.size < 4
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The lowest and the highest value of a bool or an integer type."""
         if self.kind == "bool":

@@ -38,6 +38,7 @@ class Op(enum.Enum):
     LOAD = enum.auto()  # a READ that has been given to a thread; args are (offset, active)
     SEARCH = enum.auto()  # data is the Tensor; args are (length, value), and later the stride too
     REDUCE = enum.auto()  # data is the Reduction; args are (count, keep, term, position)
+    PICK = enum.auto()  # args[0] at the step where the unrolled index args[1] equals args[2]
     PREFIX = enum.auto()  # the sum of args[0] over earlier points; data is the indices of the stage
 
 

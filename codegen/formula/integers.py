@@ -43,7 +43,7 @@ class Linear:
 
     @property
     def is_exact(self) -> bool:
-        return -(2**63) <= self.bounds[0] and self.bounds[1] < 2**63
+        return self.bounds[0] >= -(2**63) and self.bounds[1] < 2**63
 
     @property
     def multiple(self) -> int:

@@ -181,7 +181,7 @@ def _refuse_reads_after_stores(formula: Formula, bindings: Bindings, stage: Form
                 raise SpecError.at(
                     formula.notes.places.get(node, stage.where),
                     f"a step of this loop could read what another has stored to '{name}'; make the loop's "
-                    f"index one of 'over', keep it to {MAX_UNROLLED} static steps, or store to a scratch tensor",
+                    f"index one of 'over', keep it to {MAX_UNROLLED} static steps, or store to scratch",
                 )
 
 

@@ -20,7 +20,7 @@ from kernspec.codegen.kernels.origins import Origins
 from kernspec.codegen.kernels.placement import lane_of, pack_start
 from kernspec.codegen.program import Buffer, Param, Pointer, Stride
 
-FROM_MEMORY = (Op.LOAD, Op.SEARCH, Op.REDUCE, Op.PREFIX)
+FROM_MEMORY = (Op.LOAD, Op.SEARCH, Op.REDUCE, Op.PICK, Op.PREFIX)
 _TESTS = (Op.LESS, Op.EQUAL)
 _LONGEST_UNNAMED = 90  # characters
 
@@ -53,6 +53,8 @@ class Emitter:
                 self.finish(node, *self.accumulate([node]))
             elif node.op is Op.LOAD:
                 self._load(node)
+            elif node.op is Op.PICK:
+                self._pick(node)
             else:
                 self._search(node)
 
@@ -152,7 +154,7 @@ class Emitter:
         match node.op:
             case Op.INDEX:
                 index: Index = node.data
-                return Code(self.names.of(index.run if index.is_unrolled else index, index.name))
+                return Code(self.names.of((index.name,) if index.is_unrolled else index, index.name))
             case Op.HOST if isinstance(node.data, Stride):
                 tensor, axis = node.data.tensor, node.data.axis
                 return Code(self.param(node.data, f"{tensor} {axis}", f"{tensor}_stride_{axis}"))
@@ -162,9 +164,9 @@ class Emitter:
             case Op.BUILTIN:
                 return self._named(node, Code(node.data), node.data.partition("Idx")[0])
         code = cpp.spell(node, args)
-        if node.op is Op.CONVERT and node.dtype is FLOAT32 and node.args[0].dtype.is_float:
-            if node.args[0].dtype.size < 4 and (pack := self.blocks.pack(node.args[0])):
-                code = Code(f"ks::widen({pack}, {self.names.of(Run.LANES, 'lane')})")
+        is_widening = node.op is Op.CONVERT and node.dtype is FLOAT32 and node.args[0].dtype.is_small_float
+        if is_widening and (pack := self.blocks.pack(node.args[0])):
+            code = Code(f"ks::widen({pack}, {self.names.of(('lane',), 'lane')})")
         is_cheap = (
             (len(node.args) <= 1 or node.op in _TESTS) and node.op is not Op.CALL and len(code.text) < 40
         )
@@ -228,6 +230,15 @@ class Emitter:
 
         here = self.blocks.open[-1]
         here.values[node] = self.keep(self.name(node, "found"), count, self.closed(node.indices), text, node)
+
+    def _pick(self, node: Node) -> None:
+        """An array with an index that is not a constant would leave the registers."""
+        value, index, wanted = node.args
+        name = self.name(node, self.notes.names.get(value, "own"))
+        self.line(f"{c_type(node).c_name} {name} = 0;")
+        with self.loops(index.indices):
+            self.line(f"if ({self.code(index)} == {self.code(wanted)}) {name} = {self.code(value)};", value)
+        self.blocks.open[-1].values[node] = Code(name)
 
     def _add_term(self, reduction: Node, state: str) -> None:
         _, keep, term, position = reduction.args

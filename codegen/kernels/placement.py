@@ -44,9 +44,7 @@ class Plan:
     """What a family has decided."""
 
     sweeps: list[Sweep] = field(default_factory=list)
-    sizes: Mapping[Node, Node] = field(
-        default_factory=dict
-    )  # dims as the multiples that they are known to be
+    known: Mapping[Node, Node] = field(default_factory=dict)  # such as a dim, as a multiple of the lanes
     share: Callable[[Index, Node], Sweep | None] = lambda index, count: None  # a reduction among threads
 
 
@@ -56,7 +54,7 @@ class Placement(Rewriter):
         self.formula = formula
         self.plan = plan
         self.parent = parent
-        self.done.update(plan.sizes)
+        self.done.update(plan.known)
         self.own = {index: sweep for sweep in plan.sweeps for index in sweep.values}
         self.has_point: Node = (
             parent.has_point if parent else logic.all_of(*(each.is_live for each in plan.sweeps))
@@ -190,13 +188,11 @@ def _step(outer: Node, extent: Node, index: Node) -> Node:
     """outer * extent + index. Where the two are the quotient and the remainder of a number, it is that."""
     for term, factor in Linear.of((index, 1)).terms.items():
         rest = _bare(term)
-        if (
-            rest.op is Op.REMAINDER
-            and rest.args[1].low >= 0
-            and integers.scale(rest.args[1], factor) == extent
-        ):
-            if _bare(outer) == _bare(integers.quotient(*rest.args)):
-                return Linear.of((rest.args[0], factor), (index, 1), (term, -factor)).node()
+        if rest.op is not Op.REMAINDER or rest.args[1].low < 0:
+            continue
+        whole = _bare(integers.quotient(*rest.args))
+        if integers.scale(rest.args[1], factor) == extent and _bare(outer) == whole:
+            return Linear.of((rest.args[0], factor), (index, 1), (term, -factor)).node()
     return integers.add(integers.multiply(outer, extent), index)
 
 

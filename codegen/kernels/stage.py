@@ -52,10 +52,12 @@ class Job:
         about: str,
         blocks: Node,
         threads: int,
+        resident: int = 0,
         when: Node = TRUE,
         independent_threads: bool = False,
         buffers: Iterable[Buffer] = (),
     ) -> Kernel:
+        """`resident` blocks must fit in an SM's registers."""
         name = f"{self.name}{suffix}_kernel"
         params = sorted(
             out.params, key=lambda param: (not isinstance(param, Pointer), self._place(out.params[param]))
@@ -64,7 +66,7 @@ class Job:
             "families/kernel.cu.j2",
             name=name,
             about=" ".join(about.split()),
-            threads=threads,
+            bounds=[threads, resident] if resident > 1 else [threads],
             params=[declaration(param, out.params[param]) for param in params],
             tables={each: (table.dtype.c_name, entries_of(table)) for each, table in out.tables.items()},
             lines=out.blocks.open[0].lines,

@@ -11,17 +11,26 @@ KS_FN T max(T a, T b) {
   return a < b ? b : a;
 }
 
+template <class T>
+KS_FN bool divides_in_32_bits(T a, T b) {
+#ifdef __CUDA_ARCH__  // whose compiler makes this test by itself
+  return sizeof(T) == 4;
+#else
+  return sizeof(T) == 4 || (uint64_t(a) | uint64_t(b)) >> 32 == 0;
+#endif
+}
+
 // For operands that are known not to be negative, which spares the work on signs.
 template <class T>
 KS_FN T quotient(T a, T b) {
   if (b == 0) return 0;
-  return sizeof(T) == 4 ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
+  return divides_in_32_bits(a, b) ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
 }
 
 template <class T>
 KS_FN T remainder(T a, T b) {
   if (b == 0) return 0;
-  return sizeof(T) == 4 ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
+  return divides_in_32_bits(a, b) ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
 }
 
 // These two round down, as Python does.

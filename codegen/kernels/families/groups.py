@@ -22,7 +22,8 @@ _UNROLL = 4
 _SMALL_BLOCK, USUAL_BLOCK, _LARGEST_BLOCK = 128, 256, 1024
 _LONG_ROW = _LARGEST_BLOCK * _UNROLL  # packs; a longer row does not fit in one block's registers
 _BLOCKS_PER_SM = 4  # with fewer rows than this, long rows are split
-_BUSY_SM = 384  # threads
+_BUSY_SM = 192  # threads
+_BUNDLE = 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Group:
     in_block: Node  # the group's threads in one block: a power of two
     blocks: Node = ONE
     when: Node = TRUE
-    suffix: str = ""
+    bundle: int = 1  # neighbouring rows that it takes together, loading once what they have in common
 
     @property
     def is_split(self) -> bool:
@@ -60,6 +61,26 @@ class Group:
             return TRUE
         return self.job.named(integers.less(self.row, self.rows), "is_real_row")
 
+    @property
+    def member(self) -> Node:
+        in_block = integers.remainder(thread_in_block(self.threads), self.in_block)
+        earlier = integers.scale(integers.remainder(BLOCK, self.blocks), self.threads)
+        return self.job.named(integers.add(earlier, in_block), "member")
+
+    def row_sweeps(self, indices: Sequence[Index], counts: Sequence[Node], in_bundle: Node) -> list[Sweep]:
+        """The indices of the row at place `in_bundle` of this group's bundle."""
+        values = unflatten(self.row, indices, bundled(counts, self.bundle))
+        if self.bundle == 1:
+            return [Sweep(values, self.has_row)]
+        last = integers.add(integers.scale(values.pop(indices[-1]), self.bundle), in_bundle)
+        is_live = logic.all_of(
+            self.has_row, integers.less(in_bundle, constant(self.bundle)), integers.less(last, counts[-1])
+        )
+        return [
+            Sweep(values, self.has_row),
+            Sweep({indices[-1]: integers.assume_below(last, counts[-1])}, is_live),
+        ]
+
     def sweep(self, indices: Sequence[Index], counts: Sequence[Node], width: int) -> Sweep:
         """Equal extents give equal sweeps, so what a reduction has loaded is still there for the stores."""
         named, unroll = self.job.named, _unroll(self.job)
@@ -67,9 +88,7 @@ class Group:
         steps = -(-packs.high // size.low)
         lane, lanes = unrolled(Run.LANES, width)
         slot, slots = unrolled(Run.SLOTS, min(steps, unroll))
-        in_block = integers.remainder(thread_in_block(self.threads), self.in_block)
-        member = integers.add(integers.scale(integers.remainder(BLOCK, self.blocks), self.threads), in_block)
-        first, limit, loops = named(member, "member"), ZERO, (*slots, *lanes)
+        first, limit, loops = self.member, ZERO, (*slots, *lanes)
         if steps > unroll:
             start = Index("start", packs, Run.LOOP, integers.scale(size, unroll))
             first, limit, loops = integers.add(index_value(start), first), packs, (start, *loops)
@@ -79,13 +98,13 @@ class Group:
         return Sweep(unflatten(pack, indices, counts, lane), is_live, loops, limit)
 
 
-def groups_for(job: Job, rows: Node, longest: Node | None, has_points: bool) -> list[Group]:
+def groups_for(job: Job, rows: Node, longest: Node | None) -> list[Group]:
     """The groups of which each call picks one. `longest` counts packs, and is None if the data decides."""
     if longest is None:
         idle = integers.quotient(integers.scale(sizes.SM_COUNT, 1024), rows)
         return [_of_about(job, rows, integers.larger(idle, constant(32)))]
     if longest.is_constant and longest.data <= _LONG_ROW:
-        return _for_short_rows(job, rows, longest.data, has_points)
+        return [_for_short_rows(job, rows, longest.data)]
     crowd = integers.scale(sizes.SM_COUNT, _BLOCKS_PER_SM)
     is_split = logic.all_of(integers.less(constant(_LONG_ROW), longest), integers.less(rows, crowd))
     wanted = integers.ceil_div(longest, constant(_unroll(job)))
@@ -99,18 +118,31 @@ def groups_for(job: Job, rows: Node, longest: Node | None, has_points: bool) -> 
     return [group for group in (whole, split) if group.when != FALSE]
 
 
-def _for_short_rows(job: Job, rows: Node, packs: int, has_points: bool) -> list[Group]:
-    def of_size(size: int) -> Group:
-        return Group(job, rows, max(size, job.knobs.get("threads") or _SMALL_BLOCK), constant(size))
+def with_bundles(group: Group, counts: Sequence[Node]) -> list[Group]:
+    """`group`, and one that takes bundles of rows in calls with enough of them to keep the GPU busy."""
+    if not group.in_block.is_constant or group.is_split or group.in_block.data < _BUNDLE:
+        return [group]
+    size = min(group.in_block.data, 32)
+    bundles = sizes.total(bundled(counts, _BUNDLE))
+    are_few = logic.any_of(
+        integers.less(counts[-1], constant(_BUNDLE - 1)),
+        integers.less(integers.scale(bundles, size), integers.scale(sizes.SM_COUNT, _BUSY_SM)),
+    )
+    threads = group.job.knobs.get("threads") or _SMALL_BLOCK
+    when = logic.all_of(group.when, logic.negate(are_few))
+    together = Group(group.job, bundles, threads, constant(size), when=when, bundle=_BUNDLE)
+    apart = replace(group, when=logic.all_of(group.when, are_few))
+    return [each for each in (apart, together) if each.when != FALSE]
 
+
+def bundled(counts: Sequence[Node], bundle: int) -> list[Node]:
+    return [*counts[:-1], *(integers.ceil_div(count, constant(bundle)) for count in counts[-1:])]
+
+
+def _for_short_rows(job: Job, rows: Node, packs: int) -> Group:
     wanted = max(-(-packs // _unroll(job)), min(packs, 4), 1)  # four threads fill a sector between them
     size = min(1 << (wanted - 1).bit_length(), _LARGEST_BLOCK)
-    if has_points or size < 32:
-        return [of_size(size)]
-    # With rows to spare and none to keep in registers, a smaller group spends less on merging and finishing.
-    are_few = integers.less(integers.scale(rows, size // 4), integers.scale(sizes.SM_COUNT, _BUSY_SM))
-    lean = replace(of_size(size // 4), when=logic.negate(are_few), suffix="_many_rows")
-    return [group for group in (replace(of_size(size), when=are_few), lean) if group.when != FALSE]
+    return Group(job, rows, max(size, job.knobs.get("threads") or _SMALL_BLOCK), constant(size))
 
 
 def _of_about(job: Job, rows: Node, wanted: Node) -> Group:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kernspec.codegen.formula import integers, logic, memory
-from kernspec.codegen.formula.graph import TRUE, Index, Node, Run, constant
+from kernspec.codegen.formula.graph import TRUE, ZERO, Index, Node, Op, Run, constant, walk
 from kernspec.codegen.formula.memory import Formula
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.families.points import (
@@ -20,10 +20,11 @@ from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
-from kernspec.codegen.variant import ALIGNMENT
+from kernspec.codegen.variant import ALIGNMENT, Layout
 
 _THREADS = 256
-_FULL_ROW = 128  # packs: enough for a warp and all its slots
+_WARP = 32
+_FULL_ROW = 64  # packs: enough for a warp and all its slots
 
 
 def schedule(job: Job) -> list[Kernel]:
@@ -56,10 +57,13 @@ def _kernel(job: Job, width: Width) -> Kernel:
             sizes.total(counts[:split]),
         )
         first = job.named(integers.remainder(worker, constant(per_row)), "first_pack")
-        pack = integers.add(first, integers.scale(slot, per_row))
         blocks = integers.ceil_div(integers.scale(rows, per_row), constant(threads))
-        has_row, is_live = integers.less(row, rows), job.named(integers.less(pack, packs), "is_real")
-        sweeps = [Sweep(unflatten(row, over[:split], counts[:split]))]
+        has_row, sweeps = integers.less(row, rows), [Sweep(unflatten(row, over[:split], counts[:split]))]
+        pack = integers.add(first, integers.scale(slot, per_row))
+        if width.lanes == 1 and per_row % _WARP == 0 and per_row * depth - packs.data >= _WARP - 1:
+            pack = integers.subtract(pack, job.named(_misalignment(formula, sweeps[0]), "misalignment"))
+        is_live = logic.all_of(logic.negate(integers.less(pack, ZERO)), integers.less(pack, packs))
+        job.named(is_live, "is_real")
     else:
         first = job.named(integers.add(integers.scale(BLOCK, threads * depth), thread), "first_pack")
         pack = integers.add(first, integers.scale(slot, threads))
@@ -85,14 +89,29 @@ def _kernel(job: Job, width: Width) -> Kernel:
     )
 
 
+def _misalignment(formula: Formula, row: Sweep) -> Node:
+    """How far into a warp's worth of elements a row's first store lands. Spare threads can take that up."""
+    start = Sweep({index: ZERO for index in formula.over if index not in row.values})
+    for store in stores_along(formula, formula.over[-1]):
+        if store.tensor.layout is Layout.DENSE and all(map(_is_of_indices, store.position)):
+            offset = Placement(formula, Plan([row, start])).offset(store.tensor, store.position)
+            if not offset.indices:
+                return integers.remainder(offset, constant(_WARP))
+    return ZERO
+
+
+def _is_of_indices(axis: Node) -> bool:
+    return all(node.op in (Op.INDEX, Op.SUM, Op.CONSTANT) for node in walk([axis]))
+
+
 def _rows(counts: list[Node], lanes: int, unroll: int) -> tuple[int, int, int]:
     """(The first axis of a row, the threads of a row, the packs of a thread). With no rows, 0 threads."""
     split, packs = len(counts), 1
     while split and counts[split - 1].is_constant and packs < _FULL_ROW:
         split -= 1
         packs *= counts[split].data
-    neighbours = 8 if lanes > 1 else 32  # the threads that together fill a cache line
-    usual = 4 if lanes > 1 else 8
+    neighbours = 8 if lanes > 1 else _WARP  # the threads that together fill a cache line
+    usual = 2 if lanes > 1 else 8
     depth = min(unroll, packs) if unroll else min(usual, packs // neighbours)
     if depth < 2 and not (unroll and packs > 1):
         return 0, 0, unroll or usual

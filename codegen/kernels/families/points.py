@@ -30,7 +30,7 @@ def unrolled(run: Run, count: int) -> tuple[Node, tuple[Index, ...]]:
 
 
 def within(job: Job, first: Node, ahead: Node, total: Node) -> Node:
-    """Whether first + ahead < total, for a small `ahead`, in a form that takes 32 bits for each of its values."""
+    """Whether first + ahead < total, for a small `ahead`, in a form that needs only 32 bits for each."""
     left = integers.subtract(total, first)
     if ahead == ZERO:
         return job.named(integers.less(first, total), "is_real")
@@ -54,7 +54,7 @@ class Width:
 
     def counts(self, formula: Formula, indices: Sequence[Index]) -> list[Node]:
         """The extents of `indices`, with the last in packs."""
-        placement = Placement(formula, Plan(sizes=self.sizes))
+        placement = Placement(formula, Plan(known=self.sizes))
         counts = [integers.larger(placement(index.count), ZERO) for index in indices]
         return (
             [*counts[:-1], integers.quotient(counts[-1], constant(self.lanes_of(indices)))] if counts else []
@@ -94,7 +94,7 @@ class Access:
 
 
 def widths(formula: Formula, accesses: Mapping[Index, Sequence[Access]], widest: int) -> list[Width]:
-    """The widest packs that serve some of the accesses along each index, and a fallback if a call may not fit."""
+    """The widest packs that serve some access along each index, and a fallback if a call may not fit."""
     lanes = widest
     while lanes > 1:
         usable = {index: _dims_to_divide(formula, index, each, lanes) for index, each in accesses.items()}

@@ -7,23 +7,25 @@ own, which leaves partial results to the next.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kernspec.codegen.formula import integers, logic, memory
-from kernspec.codegen.formula.graph import ONE, ZERO, Index, Node, Op, constant, walk
+from kernspec.codegen.formula.graph import ONE, ZERO, Index, Node, Op, Run, constant, index_value, make, walk
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.families import map as map_family
-from kernspec.codegen.kernels.families.groups import USUAL_BLOCK, Group, groups_for
-from kernspec.codegen.kernels.families.points import Access, Width, unflatten, widths
-from kernspec.codegen.kernels.families.rounds import needed, partials, rounds
+from kernspec.codegen.kernels.families.groups import USUAL_BLOCK, Group, groups_for, with_bundles
+from kernspec.codegen.kernels.families.points import Access, Width, widths
+from kernspec.codegen.kernels.families.rounds import loads_before, needed, partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.program import Buffer
 from kernspec.codegen.render import macros
 from kernspec.codegen.variant import ALIGNMENT
+
+_BUNDLED_THREADS = 512  # for each SM; left alone, the compiler holds all of a bundle's loads in registers
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,10 @@ def schedule(job: Job) -> list[Kernel]:
     kernels = []
     for width in widths(formula, accesses, ALIGNMENT // smallest):
         work = _Work(job, shared, outer, inner, width)
-        for group in groups_for(job, sizes.total(work.counts(outer)), _longest(work), bool(inner)):
+        groups = groups_for(job, sizes.total(work.counts(outer)), _longest(work))
+        if outer and not inner and _rows_share_reads(shared, outer[-1]):
+            groups = [each for group in groups for each in with_bundles(group, work.counts(outer))]
+        for group in groups:
             kernels += _in_rounds(work, group) if group.is_split else [_Kernel(work, group).whole()]
     return kernels
 
@@ -60,6 +65,12 @@ def schedule(job: Job) -> list[Kernel]:
 def _reads_along(reduction: Node) -> list[Access]:
     accesses = (Access.of(node) for node in walk(reduction.args[1:]) if node.op is Op.READ)
     return [access for access in accesses if access.runs_along(reduction.data.indices[0])]
+
+
+def _rows_share_reads(shared: Sequence[Node], index: Index) -> bool:
+    """Whether rows that differ only in `index` read some of the same, as in a product with a matrix."""
+    reads = (access for reduction in shared for access in _reads_along(reduction))
+    return any(all(index not in axis.indices for axis in access.position) for access in reads)
 
 
 def _longest(work: _Work) -> Node | None:
@@ -78,16 +89,26 @@ def _in_rounds(work: _Work, group: Group) -> list[Kernel]:
     return [*kernels, _Kernel(work, group if work.inner else replace(group, blocks=ONE)).finish(group)]
 
 
+def _picked(reduction: Node, in_bundle: Node, wanted: Node) -> Node:
+    if not reduction.indices:
+        return reduction
+    bounds = reduction.low, reduction.high
+    return make(Op.PICK, reduction.dtype, (reduction, in_bundle, wanted), bounds=bounds, indices=frozenset())
+
+
 class _Kernel:
     def __init__(self, work: _Work, group: Group) -> None:
         self.work, self.group = work, group
         self.text = macros("families/reduce.cu.j2")
         self.sites = itertools.count()
         self.points = group.sweep(work.inner, work.counts(work.inner), work.width.lanes_of(work.inner))
-        row = Sweep(unflatten(group.row, work.outer, work.counts(work.outer)), group.has_row)
-        self.place = Placement(work.job.formula, Plan([row, self.points], work.width.sizes, self._share))
+        in_bundle = index_value(Index("in_bundle", constant(group.bundle), Run.SLOTS))
+        self.place = place_stores = self._placement(in_bundle, [self.points], {})
         self.numbers = {self.place(node): number for number, node in enumerate(work.shared)}
-        self.effects = self.place.effects(work.job.formula.effects)
+        if group.bundle > 1:  # each of the first threads finishes one row of the bundle
+            own = {node: _picked(self.place(node), in_bundle, group.member) for node in work.shared}
+            place_stores = self._placement(group.member, [], own)
+        self.effects = place_stores.effects(work.job.formula.effects)
         self.stored = memory.nodes_of(self.effects)
 
     def whole(self) -> Kernel:
@@ -97,7 +118,8 @@ class _Kernel:
             for node, state in self._reduce(out, reductions).items():
                 out.finish(node, state)
         self._store(out)
-        return self._kernel(out, self.group.suffix, self.text.about_whole(self.group.in_block.data))
+        about = self.text.about_whole(self.group.in_block.data, self.group.bundle)
+        return self._kernel(out, "_bundled" if self.group.bundle > 1 else "", about)
 
     def round(self, number: int, shared: Sequence[Node]) -> Kernel:
         reductions = list(dict.fromkeys(map(self.place, shared)))
@@ -115,6 +137,11 @@ class _Kernel:
         self._store(out)
         return self._kernel(out, "_finish", self.text.about_finish())
 
+    def _placement(self, in_bundle: Node, points: Sequence[Sweep], known: Mapping[Node, Node]) -> Placement:
+        work = self.work
+        sweeps = [*self.group.row_sweeps(work.outer, work.counts(work.outer), in_bundle), *points]
+        return Placement(work.job.formula, Plan(sweeps, {**work.width.sizes, **known}, self._share))
+
     def _share(self, index: Index, count: Node) -> Sweep | None:
         if all(index not in node.data.indices for node in self.work.shared):
             return None
@@ -129,6 +156,7 @@ class _Kernel:
             about=about + self.text.about_width(width.lanes),
             blocks=self.group.grid,
             threads=self.group.threads,
+            resident=_BUNDLED_THREADS // self.group.threads if self.group.bundle > 1 else 0,
             when=logic.all_of(width.when, self.group.when),
             buffers=buffers,
         )
@@ -139,17 +167,13 @@ class _Kernel:
 
     def _read_early(self, out: Emitter) -> None:
         """Start the loads that wait for no reduction. A large block has not the registers for all of them."""
-        waiting: set[Node] = set()
-        for node in walk(self.stored):
-            if node in self.numbers or not waiting.isdisjoint(node.args):
-                waiting.add(node)
-        loads = (node for node in walk(self.stored) if node.op is Op.LOAD and node not in waiting)
+        loads = loads_before(self.stored, self.numbers)
         out.prefetch(node for node in loads if self.group.threads <= USUAL_BLOCK or not node.indices)
 
     def _reduce(self, out: Emitter, reductions: Sequence[Node]) -> dict[Node, str]:
         alike: dict[object, list[Node]] = {}
         for node in reductions:
-            alike.setdefault((node.data.indices, node.args[0]), []).append(node)
+            alike.setdefault((node.data.indices, node.args[0], node.indices), []).append(node)
         states: dict[Node, str] = {}
         for each in alike.values():
             states.update(zip(each, out.accumulate(each), strict=True))
@@ -157,8 +181,10 @@ class _Kernel:
         return states
 
     def _merge(self, out: Emitter, states: dict[Node, str]) -> None:
-        if states and self.group.in_block != ONE:
-            out.line(self.text.merge(next(self.sites), out.code(self.group.in_block), list(states.values())))
+        for indices in dict.fromkeys(node.indices for node in states if self.group.in_block != ONE):
+            alike = [state for node, state in states.items() if node.indices == indices]
+            with out.loops(indices):
+                out.line(self.text.merge(next(self.sites), out.code(self.group.in_block), alike))
 
     def _take_partials(self, out: Emitter, users: Sequence[Node], split: Group) -> None:
         first = integers.multiply(self.group.row, split.blocks)

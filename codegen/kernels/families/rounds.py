@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from kernspec.codegen.dtypes import UINT64
 from kernspec.codegen.formula import integers
-from kernspec.codegen.formula.graph import Node, walk
+from kernspec.codegen.formula.graph import Node, Op, walk
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.stage import Job
 from kernspec.codegen.program import Buffer
@@ -30,6 +30,17 @@ def rounds(roots: Iterable[Node], shared: Collection[Node]) -> list[list[Node]]:
 def needed(roots: Iterable[Node], shared: Collection[Node]) -> list[Node]:
     """The `shared` nodes whose results `roots` use themselves."""
     return [node for node in walk(roots, lambda each: each not in shared) if node in shared]
+
+
+def loads_before(roots: Iterable[Node], shared: Collection[Node]) -> list[Node]:
+    """The loads that wait for none of `shared`, and so can be in flight while those are worked out."""
+    waiting, loads = set(shared), []
+    for node in walk(roots):
+        if not waiting.isdisjoint(node.args):
+            waiting.add(node)
+        elif node.op is Op.LOAD:
+            loads.append(node)
+    return loads
 
 
 def partials(job: Job, suffix: str, number: int, blocks: Node) -> Buffer:

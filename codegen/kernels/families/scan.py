@@ -5,7 +5,8 @@ A kernel of its own works out those totals, so no block ever waits for another. 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from kernspec.codegen.dtypes import BOOL, INT32, INT64, UINT64, DType
 from kernspec.codegen.formula import integers, logic, memory
@@ -26,7 +27,7 @@ from kernspec.codegen.kernels import cpp, sizes
 from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.families import map as map_family
 from kernspec.codegen.kernels.families.points import BLOCK, Width, thread_in_block, unflatten, within
-from kernspec.codegen.kernels.families.rounds import partials, rounds
+from kernspec.codegen.kernels.families.rounds import loads_before, partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
@@ -85,11 +86,8 @@ class _Schedule:
     def _totals(self, number: int, sums: Sequence[Node]) -> Kernel:
         terms = [node.args[0] for node in sums]
         out = self.job.emitter(terms)
-        carries = self._carries(out, terms)
         states = [self._state(out, node, "_in_block") for node in sums]
-        with out.loops([self.start], self.run):
-            for node, carry in carries.items():
-                self._scan(out, node, carry)
+        with self._tiles(out, terms):
             out.prefetch(terms)
             with out.loops([self.slot]):
                 for state, term in zip(states, terms, strict=True):
@@ -110,10 +108,7 @@ class _Schedule:
     def _stores(self) -> Kernel:
         nodes = memory.nodes_of(self.effects)
         out = self.job.emitter(nodes)
-        carries = self._carries(out, nodes)
-        with out.loops([self.start], self.run):
-            for node, carry in carries.items():
-                self._scan(out, node, carry)
+        with self._tiles(out, nodes):
             write_effects(out, self.effects, [self.slot])
         about = self.text.about(self.threads, self.slot.count.data)
         return self.job.kernel(out, suffix="", about=about, blocks=self.blocks, threads=self.threads)
@@ -123,13 +118,19 @@ class _Schedule:
         out.line(self.text.empty(name, _total_type(node).c_name))
         return name
 
-    def _carries(self, out: Emitter, roots: Sequence[Node]) -> dict[Node, str]:
-        """The state of each prefix sum that `roots` need, at the start of this block."""
+    @contextlib.contextmanager
+    def _tiles(self, out: Emitter, roots: Sequence[Node]) -> Iterator[None]:
+        """Open the loop over this block's tiles, with the prefix sums that `roots` need worked out in it."""
         carries = {node: self._state(out, node, "_so_far") for node in walk(roots) if node.op is Op.PREFIX}
-        if carries and self.has_several != FALSE:
-            buffers = [out.buffer(self.buffers[node]) for node in carries]
-            out.line(self.text.carry_in(buffers, list(carries.values()), self.threads))
-        return carries
+        with out.loops([self.start], self.run):
+            out.prefetch(loads_before(roots, carries))
+            if carries and self.has_several != FALSE:
+                buffers = [out.buffer(self.buffers[node]) for node in carries]
+                start = out.code(index_value(self.start))
+                out.line(self.text.carry_in(start, buffers, list(carries.values()), self.threads))
+            for node, carry in carries.items():
+                self._scan(out, node, carry)
+            yield
 
     def _scan(self, out: Emitter, node: Node, carry: str) -> None:
         (term,), total = node.args, _total_type(node)

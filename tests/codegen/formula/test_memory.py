@@ -1,0 +1,115 @@
+"""What a formula's reads and stores do, at and beyond the edges of its tensors."""
+
+import numpy as np
+import pytest
+
+X = np.arange(1, 25, dtype="i4").reshape(3, 8)
+ROWS = {"r": "rows", "c": "width"}
+IN, OUT = {"x": "int32[rows, width]"}, {"y": "int32[rows, width]"}
+
+
+@pytest.mark.parametrize("static", [[], ["width"]])
+def test_a_read_outside_gives_zero_axis_by_axis_and_does_not_wrap(formula, static):
+    body = "y[r, c] = x[r - 1, c] + 100 * x[r, c + 4] + 10000 * x[r, c - 1]"
+    padded = np.pad(X, 4)
+    want = padded[3:6, 4:12] + 100 * padded[4:7, 8:16] + 10000 * padded[4:7, 3:11]
+    np.testing.assert_array_equal(formula(body, IN, OUT, ROWS, static=static)(X), want)
+
+
+def test_a_store_outside_is_dropped_and_fill_covers_the_rest_at_every_call(formula):
+    op = formula("y[r + 1, c - 4] = x[r, c]", IN, {"y": {"type": OUT["y"], "fill": -1}}, ROWS)
+    want = np.full((3, 8), -1)
+    want[1:, :4] = X[:2, 4:]
+    np.testing.assert_array_equal(op(X, y=np.zeros_like(X)), want)
+
+
+def test_an_index_from_data_is_checked_in_all_its_64_bits(formula):
+    inputs = {"x": "int32[n]", "at": "uint64[m]"}
+    op = formula("y[i] = x[at[i]]", inputs, {"y": "int32[m]"}, {"i": "m"})
+    assert op(X[0].copy(), np.array([5, 2**32 + 5, 2**63 + 5, 2**64 - 1], "u8")).tolist() == [6, 0, 0, 0]
+
+
+def test_a_point_reads_before_it_stores(formula):
+    body = "x[r, c] = x[r, c + 4]\nx[r, c + 4] = x[r, c]"
+    x = X.copy()
+    formula(body, IN, {}, {"r": "rows", "c": 4}, mutates=["x"], static=["width"])(x)
+    np.testing.assert_array_equal(x, np.roll(X, 4, axis=1))
+
+
+def test_a_short_loop_reads_before_all_of_its_stores(formula):
+    x = X.copy()
+    body = "for k in range(width):\n    x[r, k] = x[r, width - 1 - k]"
+    formula(body, IN, {}, {"r": "rows"}, mutates=["x"], static=["width"])(x)
+    np.testing.assert_array_equal(x, X[:, ::-1])
+
+
+def test_a_loop_takes_its_bounds_from_data_and_may_update_its_own_elements(formula):
+    x = X.copy()
+    body = "if r > 0:\n    for k in range(ends[r], 1, -2):\n        x[r, k] = -x[r, k]"
+    inputs = {**IN, "ends": "int64[rows]"}
+    formula(body, inputs, {}, {"r": "rows"}, mutates=["x"])(x, np.array([2**62, 9, -(2**63)]))
+    want = X.copy()
+    want[1, 3::2] *= -1
+    np.testing.assert_array_equal(x, want)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "int16", "float32", "float64", "float16"])
+def test_adding_to_an_element_is_atomic_and_counts_every_point(formula, dtype):
+    ids = np.random.default_rng(0).integers(-1, 6, 1000)
+    outputs = {"counts": {"type": f"{dtype}[5]", "fill": 0}, "total": {"type": f"{dtype}[]", "fill": 3}}
+    counts, total = formula("counts[ids[i]] += 2\ntotal[()] += 1", {"ids": "int64[n]"}, outputs, {"i": "n"})(
+        ids
+    )
+    assert counts.tolist() == [2 * (ids == each).sum() for each in range(5)]
+    assert total == 1003
+
+
+def test_of_two_stores_to_one_element_either_wins(formula):
+    y = formula("y[r] = x[r, c]", IN, {"y": "int32[rows]"}, ROWS)(X)
+    assert all(winner in row for winner, row in zip(y, X, strict=True))
+
+
+def test_the_branch_that_is_not_taken_is_not_read(formula):
+    """Reading it would be a race with the point that stores it, which the checked run reports."""
+    x = X.copy()
+    formula("x[r, c] = x[r, c] + 1 if x[r, c] > 0 else x[r, c + 1]", IN, {}, ROWS, mutates=["x"])(x)
+    formula("if c == 0:\n    x[r, 0] = x[r, 0] + 1", IN, {}, ROWS, mutates=["x"])(x)
+    np.testing.assert_array_equal(x, X + 1 + (np.arange(8) == 0))
+
+
+def test_a_name_that_both_branches_assign_has_the_value_of_the_one_taken(formula):
+    body = "if x[r, c] % 2:\n    v = 1\nelif c > 3:\n    v = 2\nelse:\n    v = x[r, c]\ny[r, c] = v"
+    want = np.where(X % 2, 1, np.where(np.arange(8) > 3, 2, X))
+    np.testing.assert_array_equal(formula(body, IN, OUT, ROWS)(X), want)
+
+
+def test_searchsorted_counts_the_elements_that_are_at_most_the_value(formula):
+    inputs = {"edges": "float32[m]", "values": "int32[n]"}
+    op = formula("y[i] = searchsorted(edges, values[i])", inputs, {"y": "int32[n]"}, {"i": "n"})
+    values = np.arange(-1, 9, dtype="i4")
+    for edges in [], [3], [0, 0, 2.5, 3, 3, 7]:
+        edges = np.array(edges, "f4")
+        np.testing.assert_array_equal(op(edges, values), np.searchsorted(edges, values, side="right"))
+
+
+def test_a_static_array_is_read_like_a_tensor_and_divides_without_a_division(formula):
+    inputs = {"x": "int64[n]", "sizes": "int64[m]"}
+    body = "y[i, j] = x[i] % sizes[j] + sizes[j + 1]"
+    op = formula(body, inputs, {"y": "int64[n, m]"}, {"i": "n", "j": "m"}, static=["sizes"])
+    x = [0, 1, -1, 2**63 - 1, -(2**63), 12345678901234567]
+    for sizes in [1, 7, 2**31 - 1, 20000003], [3, 2**31, 2**62]:
+        want = [
+            [each % size + after for size, after in zip(sizes, [*sizes[1:], 0], strict=True)] for each in x
+        ]
+        assert op(np.array(x), sizes).tolist() == want
+
+
+def test_the_names_of_a_spec_shadow_functions_and_those_that_cpp_has_taken_work_as_values(formula):
+    inputs = {**IN, "max": "int32", "exp": "int32 = None"}
+    body = (
+        "register = x[r, c]\nthreadIdx = lambda lane: lane + max\nslot = threadIdx(register)\ny[r, c] = slot"
+    )
+    body += " + (exp if given(exp) else 0)"
+    op = formula(body, inputs, OUT, ROWS)
+    np.testing.assert_array_equal(op(X, 5), X + 5)
+    np.testing.assert_array_equal(op(X, 5, 2), X + 7)
