@@ -54,7 +54,7 @@ def lengths(name: str, array: Any, rank: int) -> tuple[int, ...]:
 def pack(value: Number, dtype: DType) -> bytes:
     """The bytes of a kernel parameter. An integer wraps."""
     if isinstance(value, int) and dtype.kind in ("int", "uint"):
-        return (value % 2 ** (8 * dtype.size)).to_bytes(dtype.size, "little")
+        return (value % (1 << 8 * dtype.size)).to_bytes(dtype.size, "little")
     if dtype is FLOAT32 and abs(value) <= LARGEST[FLOAT32]:
         return struct.pack("f", value)
     return bytes(cast(np.array(value, object), dtype).tobytes())
