@@ -138,7 +138,12 @@ def _mutate(specs: Sequence[Spec], settings: Settings, as_json: bool) -> None:
     if as_json:
         for row, score in zip(rows, scores.values(), strict=True):
             row["survivors"] = [
-                {"mutant": each.name, "kind": each.kind, "where": each.where, "line": each.line}
+                {
+                    "mutant": each.mutant.name,
+                    "kind": each.mutant.fault.kind,
+                    "where": each.where,
+                    "line": each.line,
+                }
                 for each in score.survivors
             ]
             row["unused_equivalents"] = score.unused_equivalents
@@ -164,7 +169,7 @@ def _print_survivors(score: Score) -> None:
     if score.survivors:
         print(f"{score.spec.name}: no case caught {count(len(score.survivors), 'mutant')}")
         for each in score.survivors:
-            print(f"  {each.name}\n      {each.where + ': ' if each.where else ''}{each.line}")
+            print(f"  {each.mutant.name}\n      {each.where + ': ' if each.where else ''}{each.line}")
         print()
     for name in score.unused_equivalents:
         note(f"{score.spec.name}: tests.equivalent lists '{name}', and no such mutant survives")

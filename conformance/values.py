@@ -117,7 +117,9 @@ def _draw_floats(rng: np.random.Generator, shape: tuple[int, ...], domain: Domai
     values = rng.uniform(low, high, shape) if finite else rng.standard_normal(shape)
     if not finite and math.isfinite(low) != math.isfinite(high):
         values = low + abs(values) if math.isfinite(low) else high - abs(values)
-    if style is Style.EDGES:
+    if style is Style.EDGES and rng.random() < 0.3:  # a 0 read as padding is then the largest
+        values = -abs(values) if low < 0 else values
+    elif style is Style.EDGES:
         _sprinkle(rng, values, [0.0, *domain.planted, *((low, high) if finite else ())], 0.1)
     elif style is Style.EXTREMES and not finite:
         values *= 32

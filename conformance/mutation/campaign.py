@@ -43,8 +43,7 @@ class Verdict(enum.Enum):
 
 @dataclass(frozen=True)
 class Finding:
-    name: str
-    kind: str
+    mutant: Mutant
     where: str  # the user's line, if the site came from one
     line: str  # of the CUDA text
     verdict: Verdict
@@ -107,19 +106,19 @@ class _Campaign:
         started = time.monotonic()
         for trial in variant.trials:
             trial.run(operations(trial.case.sm_count), "cpu")
-            for site in switch.take_reached():
-                reaching[site].append(trial)
+            for site, may_differ in switch.take_reached().items():
+                reaching[site] += [trial] * may_differ
         variant.seconds = time.monotonic() - started
 
         def verdict(mutant: Mutant) -> Verdict:
             switch.turn_on(mutant)
             return _verdict(operations, reaching[mutant.site])
 
-        reached = [each for each in pending if reaching[each.site]]
+        reached = [each for each in pending if each.site in reaching]
         for mutant, found in zip(reached, _isolated(verdict, reached, variant), strict=True):
             self._record(variant, mutant, found)
         for mutant in pending:
-            if not reaching[mutant.site] and mutant.site not in in_helpers:
+            if mutant.site not in reaching and mutant.site not in in_helpers:
                 self.unreached[mutant.site].append((variant, mutant))
 
     def try_the_rest(self) -> None:
@@ -153,7 +152,7 @@ class _Campaign:
             origin = variant.program.origins.get(mutant.line)
             where = f"{origin.file}:{origin.line}" if origin else ""
             line = variant.program.source.split("\n")[mutant.line - 1].strip()
-            self.findings[mutant.site] = Finding(mutant.name, mutant.fault.kind, where, line, verdict)
+            self.findings[mutant.site] = Finding(mutant, where, line, verdict)
 
 
 def mutants_in(source: str) -> tuple[list[Mutant], set[Site]]:

@@ -49,7 +49,7 @@ class Score:
     def survivors(self) -> list[Finding]:
         excused = self.equivalents
         left = [each for each in self._with(Verdict.SURVIVED) if each not in excused]
-        return sorted(left, key=lambda each: (each.name.partition(": ")[0], each.line, each.name))
+        return sorted(left, key=lambda each: each.mutant.name)
 
     @property
     def unused_equivalents(self) -> list[str]:
@@ -85,5 +85,8 @@ def _crashed(shard: Shard) -> NoReturn:
 
 
 def _names(entry: str, finding: Finding) -> bool:
-    """An entry may leave out the function, and its numbers and dtypes stand for any."""
-    return general(entry) in (general(finding.name), general(finding.name.partition(": ")[2]))
+    """An entry may leave out the function, the statement or the arrow and all after it."""
+    mutant = finding.mutant
+    prefixes = ("", f"{mutant.function}:", f"{mutant.statement}:", f"{mutant.function}:{mutant.statement}:")
+    changes = (mutant.change, mutant.change.removesuffix(f" -> {mutant.fault.text}"))
+    return general(entry) in {general(f"{prefix} {change}") for prefix in prefixes for change in changes}

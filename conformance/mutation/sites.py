@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import TypeAlias
 from kernspec.codegen.dtypes import DTYPES
 from kernspec.conformance.mutation.tokens import Token, ends_expression, is_binary, levels, operands, parse
 
-Site: TypeAlias = tuple[str, str, str, int]  # function, line, change, and which repeat of those it is
+Site: TypeAlias = tuple[str, str, str, int]  # function, statement, change, and which repeat of those it is
 
 OFF_BY_ONE, FLIPPED, BARRIER, GUARD, SWAPPED = "off by one", "flipped", "barrier", "guard", "swapped index"
 
@@ -31,6 +32,11 @@ _NEUTRAL = {"&&": "true", "||": "false"}
 _TWINS = {"threadIdx": "blockIdx", "blockIdx": "threadIdx", "blockDim": "gridDim", "gridDim": "blockDim"}
 _BARRIERS = ("__syncthreads", "__syncwarp")
 _EXITS = ("return", "continue", "break")
+_STATEMENT = re.compile(
+    r"^\W*(if|for|while|return|else)\b"
+    r"|\bks::(load|store)\w*(?:<[^(]*>)?\((\w+)"
+    r"|^(?!.*ks::(?:load|store))[^=(]*?(\w+)(?:\[[^=]*\])? [-+*|&^]?= "
+)
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _VARYING = re.compile("|".join([r"\b\d\w*", *(rf"\b{each.c_name}\b" for each in DTYPES.values())]))
 
@@ -43,24 +49,26 @@ class Fault:
     start: int
     end: int
     text: str
+    is_truth: bool = False  # a condition, both before and after
 
 
 @dataclass(frozen=True)
 class Mutant:
     fault: Fault
     function: str
+    statement: str  # what its line assigns, stores or begins with
     line: int
     change: str  # "i < n -> i <= n"
-    site: Site  # equal for the same fault in the same line of another variant
+    site: Site  # equal for the same fault in the same statement of another variant
 
     @property
     def name(self) -> str:
-        return f"{self.function}: {self.change}" if self.function else self.change
+        return ": ".join(filter(None, (self.function, self.statement, self.change)))
 
 
 def general(text: str) -> str:
     """`text` without what differs from one variant to the next: numbers, dtypes and spaces."""
-    return "".join(_VARYING.sub("0", text).split())
+    return "".join(_VARYING.sub("0", re.sub(r"(?<=\w)_\d+\b", "", text)).split())
 
 
 def mutants_of(source: str, start: int = 0) -> list[Mutant]:
@@ -77,11 +85,17 @@ def mutants_of(source: str, start: int = 0) -> list[Mutant]:
         function = next((name for name, body in functions if body.start <= fault.start < body.end), "")
         line = source.count("\n", 0, fault.start) + 1
         change = f"{_flat(source[fault.start : fault.end])} -> {fault.text}"
-        site = (function, general(lines[line - 1]), general(change))
+        statement = _statement(lines[line - 1])
+        site = (function, general(statement), general(change))
         seen[site] += 1
         if fault.text != _flat(source[fault.start : fault.end]):
-            mutants.append(Mutant(fault, function, line, change, (*site, seen[site])))
+            mutants.append(Mutant(fault, function, statement, line, change, (*site, seen[site])))
     return mutants
+
+
+def _statement(line: str) -> str:
+    found = _STATEMENT.search(line)
+    return " ".join(filter(None, found.groups())) if found else ""
 
 
 def _flat(text: str) -> str:
@@ -119,16 +133,17 @@ def _faults(source: str, tokens: Sequence[Token], at: int) -> Iterator[Fault]:
         condition, body = tokens[at + 1].inner, tokens[at + 2]
         leaves = (body.inner or [body])[0].text in _EXITS
         if condition and not any(each.text in ("=", ";") for each in condition):
-            yield Fault(GUARD, condition[0].start, condition[-1].end, "false" if leaves else "true")
+            yield Fault(GUARD, condition[0].start, condition[-1].end, "false" if leaves else "true", True)
     elif token.text == "?" and (first := operands(tokens, at)[0]) < at:
-        yield Fault(GUARD, tokens[first].start, tokens[at - 1].end, "true")
+        yield Fault(GUARD, tokens[first].start, tokens[at - 1].end, "true", True)
     elif token.text == "for" and after[:1] == ["("]:
         head = tokens[at + 1].inner
         if [each.text for each in head[2:5]] == ["=", "0", ";"]:
             yield Fault(OFF_BY_ONE, head[3].start, head[3].end, "1")
     elif at and tokens[at - 1].is_name and [token.text, *after[:1]] == ["[", "["] and _is_use(tokens, at - 1):
-        name, rows, columns = (source[each.start : each.end] for each in tokens[at - 1 : at + 2])
-        yield Fault(SWAPPED, tokens[at - 1].start, tokens[at + 1].end, _flat(name + columns + rows))
+        chain = [tokens[at - 1], *itertools.takewhile(lambda each: each.text == "[", tokens[at:])]
+        name, rows, columns, *rest = (source[each.start : each.end] for each in chain)
+        yield Fault(SWAPPED, chain[0].start, chain[-1].end, _flat("".join([name, columns, rows, *rest])))
 
 
 def _is_use(tokens: Sequence[Token], at: int) -> bool:
@@ -151,7 +166,7 @@ def _operator_faults(source: str, tokens: Sequence[Token], at: int) -> Iterator[
         if all(each.text != tokens[at].text for each in tokens[first:at]):
             terms.append((first, at - 1))
         for low, high in terms:
-            yield Fault(GUARD, tokens[low].start, tokens[high].end, _NEUTRAL[tokens[at].text])
+            yield Fault(GUARD, tokens[low].start, tokens[high].end, _NEUTRAL[tokens[at].text], True)
 
     def text(low: int, high: int) -> str:
         return _flat(source[tokens[low].start : tokens[high].end])
@@ -165,4 +180,4 @@ def _operator_faults(source: str, tokens: Sequence[Token], at: int) -> Iterator[
         row, width = text(first, signs[0] - 1), text(signs[0] + 1, at - 1)
         changes.append((SWAPPED, f"{right if last == at + 1 else f'({right})'} * {width} + {row}"))
     for kind, changed in changes:
-        yield Fault(kind, tokens[first].start, tokens[last].end, changed)
+        yield Fault(kind, tokens[first].start, tokens[last].end, changed, is_truth=operator[0] in "<>=!")

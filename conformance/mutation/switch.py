@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from kernspec.codegen.errors import CompileError
 from kernspec.codegen.program import Program
 from kernspec.codegen.render import render
-from kernspec.conformance.mutation.sites import GUARD, Fault, Mutant, Site
+from kernspec.conformance.mutation.sites import Fault, Mutant, Site
 from kernspec.runtime import cpu
 
+_UNCHANGED = 3  # in ks_cpu_reached: it ran, and the faulty condition always agreed with the original
+_EFFECT = re.compile(r"(?<!_t)(?<=[\w>])\(|\+\+|--|[^<>=!]=[^=]")  # a call that is no cast, or an assignment
 _ERROR_LINE = re.compile(r"^line (\d+) of the generated CUDA", re.MULTILINE)
 
 
@@ -28,12 +30,13 @@ class Switch:
     def turn_on(self, mutant: Mutant) -> None:
         self._current.value = self._numbers[mutant.site]
 
-    def holds(self, mutant: Mutant) -> bool:
-        return mutant.site in self._numbers
-
-    def take_reached(self) -> set[Site]:
-        """The sites that have been run through since the last time."""
-        reached = {site for site, number in self._numbers.items() if self._reached[number]}
+    def take_reached(self) -> dict[Site, bool]:
+        """The sites that have run since the last time, and whether the fault might have changed a value."""
+        reached = {
+            site: self._reached[number] != _UNCHANGED
+            for site, number in self._numbers.items()
+            if self._reached[number]
+        }
         ctypes.memset(self._reached, 0, len(self._numbers))
         return reached
 
@@ -66,9 +69,12 @@ def _woven(source: str, faults: Sequence[Fault]) -> str:
     """Each fault as `(on ? fault : original)`. They come outermost first, and every line keeps its number."""
     edits = []
     for number, fault in enumerate(faults):
-        cast = "bool" if fault.kind == GUARD else ""
-        edits.append((fault.start, 1, number, f"(KS_MUTANT({number}) ? {cast}({fault.text}) : {cast}("))
-        edits.append((fault.end, 0, -number, "))"))
+        if fault.is_truth and not _EFFECT.search(fault.text):
+            opening = f"(KS_MUTANT({number}) ? bool({fault.text}) : ks_cpu_noted({number}, bool({fault.text}), bool("
+            closing = ")))"
+        else:
+            opening, closing = f"(KS_MUTANT({number}) ? ({fault.text}) : (", "))"
+        edits += [(fault.start, 1, number, opening), (fault.end, 0, -number, closing)]
     pieces, done = [], 0
     for position, _, _, text in sorted(edits):
         pieces += [source[done:position], text]

@@ -64,12 +64,12 @@ def test_a_site_is_shared_by_variants_and_not_by_functions_or_repeats():
 def test_faults_are_caught_listed_or_excused(spec_of):
     spec = spec_of(REVERSE, KERNEL)
     score = Score(spec, findings(spec, Settings("cpu", cases=3)))
-    verdicts = {(each.where[-1], each.name.partition(": ")[2]): each.verdict for each in score.findings}
+    verdicts = {(each.where[-1], each.mutant.change): each.verdict for each in score.findings}
     assert verdicts["5", "__syncthreads() -> void()"] is Verdict.CAUGHT
     assert verdicts["2", "60 + 4 -> 60 - 4"] is Verdict.CAUGHT  # in a constant, so compiled alone
     assert verdicts["4", "x + i -> x - i"] is Verdict.CAUGHT
     assert {each.where[-1] for each in score.survivors} == {"7"}  # a line that does nothing
-    assert [each.name for each in score.equivalents] == ["reverse_kernel: n >= 0 -> true"]
+    assert [each.mutant.name for each in score.equivalents] == ["reverse_kernel: if: n >= 0 -> true"]
     assert score.unused_equivalents == ["a < b -> a <= b"]
     assert score.caught + len(score.survivors) + 1 == len(score.findings)
 
