@@ -18,7 +18,7 @@
 // * (((batch * seq_len) + 4095) // 4096)) // (4 * sm_count))))))   block: 512
 //
 // Launch assemble_deepstack_embedding_stage2_kernel
-//   grid: (-1 * ((-128 * (batch * seq_len)) // 256))
+//   grid: (-1 * ((-256 * (batch * seq_len)) // 256))
 //   block: 256
 
 #include "device-helpers.cuh"
@@ -75,10 +75,6 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
 ) {
   ks::wait_for_previous_kernel();
   auto count_so_far = ks::Sum<int64_t>::empty();
-  if (blockIdx.x > 0) {
-    ks::take_partials(partials, 0, blockIdx.x, count_so_far);
-    ks::merge_in_group<0>(512, count_so_far);
-  }
   const int32_t block = blockIdx.x;
   const int64_t product = int64_t(block) * block_points;
   const int32_t thread = threadIdx.x;
@@ -94,6 +90,10 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
       const int64_t point = product + start + quotient * 256 + remainder + slot * 32;
       const bool is_real = slot * 32 < left;
       input_ids_value[slot] = ks::load(input_ids + point, is_real);
+    }
+    if (start == 0 && blockIdx.x > 0) {
+      ks::take_partials(partials, 0, blockIdx.x, count_so_far);
+      ks::merge_in_group<0>(512, count_so_far);
     }
     bool count_terms[8];
     #pragma unroll
@@ -116,7 +116,7 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
 //   image = multimodal_indices[b, s] if given(multimodal_indices) else images_before[b, s]
 //   deepstack_embeds[b, s, h] = deepstack_features[image, h] if input_ids[b, s] == image_token_id > 0 else 0
 
-// A thread takes 4 packs of 8 neighbouring points, in a row of (h) that 128 threads share.
+// A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 256 threads share.
 extern "C" __global__ void __launch_bounds__(256) assemble_deepstack_embedding_stage2_kernel(
     const int32_t* input_ids,
     const float16* deepstack_features,
@@ -128,23 +128,20 @@ extern "C" __global__ void __launch_bounds__(256) assemble_deepstack_embedding_s
     int32_t image_rows
 ) {
   ks::wait_for_previous_kernel();
-  const int32_t block = blockIdx.x;
-  const int32_t thread = threadIdx.x;
-  const int32_t quotient = thread >> 7;
-  const int64_t row = int64_t(block) * 2 + quotient;
+  const int32_t row = blockIdx.x;
   if (row >= int64_t(batch) * seq_len) return;
   const int32_t input_ids_value = ks::load(input_ids + row);
   const bool holds = input_ids_value == image_token_id && 0 < image_token_id;
   const int64_t image = ks::load(images_before + row, holds);
-  ks::Pack<float16, 8> deepstack_features_pack[4];
-  const int32_t first_pack = thread & 127;
+  ks::Pack<float16, 8> deepstack_features_pack[2];
+  const int32_t first_pack = threadIdx.x;
   const bool holds_2 = image >= 0 && image < image_rows && input_ids_value == image_token_id && 0 < image_token_id;
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    deepstack_features_pack[slot] = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8 + slot * 1024), holds_2);
+  for (int slot = 0; slot < 2; ++slot) {
+    deepstack_features_pack[slot] = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8 + slot * 2048), holds_2);
   }
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    ks::store_pack(deepstack_embeds + (int64_t(block) * 8192 + quotient * 4096 + first_pack * 8 + slot * 1024), holds ? deepstack_features_pack[slot] : ks::Pack<float16, 8>{});
+  for (int slot = 0; slot < 2; ++slot) {
+    ks::store_pack(deepstack_embeds + (int64_t(row) * 4096 + first_pack * 8 + slot * 2048), holds ? deepstack_features_pack[slot] : ks::Pack<float16, 8>{});
   }
 }

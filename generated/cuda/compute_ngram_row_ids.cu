@@ -125,7 +125,7 @@ extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage1_k
 //       at = seq_len - context + k
 //       next_token_history[b, k] = token_ids[b, at] if at >= 0 else token_history[b, context + at]
 
-// A thread takes 8 points .
+// A thread takes 8 points.
 extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage2_kernel(
     const int32_t* token_ids,
     const int32_t* token_history,

@@ -24,11 +24,11 @@ KS_FN To bitcast(From value) {
   return both.to;
 }
 
-// From sm_90 on, a kernel that calls this first is started while the one before it still runs.
+// From sm_90 on, a kernel that calls this first is started while the one before it is still ending.
+// Signalling the next kernel any sooner is slower: its blocks then crowd onto the SMs that happen to be free.
 KS_FN void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
@@ -312,17 +312,26 @@ KS_FN T max(T a, T b) {
   return a < b ? b : a;
 }
 
+template <class T>
+KS_FN bool divides_in_32_bits(T a, T b) {
+#ifdef __CUDA_ARCH__  // whose compiler makes this test by itself
+  return sizeof(T) == 4;
+#else
+  return sizeof(T) == 4 || (uint64_t(a) | uint64_t(b)) >> 32 == 0;
+#endif
+}
+
 // For operands that are known not to be negative, which spares the work on signs.
 template <class T>
 KS_FN T quotient(T a, T b) {
   if (b == 0) return 0;
-  return sizeof(T) == 4 ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
+  return divides_in_32_bits(a, b) ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
 }
 
 template <class T>
 KS_FN T remainder(T a, T b) {
   if (b == 0) return 0;
-  return sizeof(T) == 4 ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
+  return divides_in_32_bits(a, b) ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
 }
 
 // These two round down, as Python does.

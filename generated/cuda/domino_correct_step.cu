@@ -13,27 +13,27 @@
 // and do not read this file.
 //
 // Launch domino_correct_step_stage1_kernel
-//   when: (((2048 * batch) < (384 * sm_count)))
+//   when: ((not ((not (batch < 3)) and (not ((8192 * ((batch + 3) // 4)) < (192 * sm_count))))))
 //   grid: (64 * batch)
 //   block: 128
 //
-// Launch domino_correct_step_stage1_many_rows_kernel
-//   when: ((not ((2048 * batch) < (384 * sm_count))))
-//   grid: (16 * batch)
+// Launch domino_correct_step_stage1_bundled_kernel
+//   when: (((not (batch < 3)) and (not ((8192 * ((batch + 3) // 4)) < (192 * sm_count)))))
+//   grid: (64 * ((batch + 3) // 4))
 //   block: 128
 //
 // Launch domino_correct_step_stage2_kernel
+//   when: (((4096 * batch) < (192 * sm_count)))
 //   grid: (128 * batch)
 //   block: 128
 //
-// Launch domino_correct_step_stage3_kernel
-//   when: (((32 * batch) < (384 * sm_count)))
-//   grid: batch
+// Launch domino_correct_step_stage2_bundled_kernel
+//   when: ((not ((4096 * batch) < (192 * sm_count))))
+//   grid: (32 * batch)
 //   block: 128
 //
-// Launch domino_correct_step_stage3_many_rows_kernel
-//   when: ((not ((32 * batch) < (384 * sm_count))))
-//   grid: ((batch + 3) // 4)
+// Launch domino_correct_step_stage3_kernel
+//   grid: batch
 //   block: 128
 
 #include "device-helpers.cuh"
@@ -85,8 +85,8 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
   ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && is_real);
 }
 
-// A row has 8 threads, in packs of 8 neighbouring elements.
-extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_many_rows_kernel(
+// A bundle of 4 neighbouring rows has 32 threads, in packs of 8 neighbouring elements.
+extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_bundled_kernel(
     const float16* z_proj,
     const float16* proj_state_weight,
     const float16* gru_hidden,
@@ -98,39 +98,54 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_man
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t row = int64_t(block) * 16 + (thread >> 3);
-  const int32_t b = int32_t(ks::remainder<int64_t>(row, batch));
-  const int32_t r = int32_t(ks::quotient<int64_t>(row, batch));
-  const bool is_real_row = row < int64_t(batch) * 256;
-  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), is_real_row && layout_z_row >= 0 && layout_z_row < z_rows);
-  auto from_state_so_far = ks::Sum<float>::empty();
-  const int32_t member = thread & 7;
-  #pragma unroll 1
-  for (int32_t start = 0; start < 128; start += 32) {
-    ks::Pack<float16, 8> proj_state_weight_pack[4];
+  const int64_t row = int64_t(block) * 4 + (thread >> 5);
+  const int32_t quotient = int32_t((int64_t(batch) + 3) >> 2);
+  const int32_t remainder = int32_t(ks::remainder<int64_t>(row, quotient));
+  const int32_t member = thread & 31;
+  const int64_t sum = int64_t(remainder) * 4 + member;
+  const int32_t b = int32_t(sum);
+  const int32_t r = int32_t(ks::quotient<int64_t>(row, quotient));
+  const bool is_real_row = row < int64_t(quotient) * 256;
+  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), is_real_row && member < 4 && sum < batch && layout_z_row >= 0 && layout_z_row < z_rows);
+  ks::Pack<float16, 8> proj_state_weight_pack[4];
+  #pragma unroll
+  for (int slot = 0; slot < 4; ++slot) {
+    proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + member * 8 + slot * 256), is_real_row);
+  }
+  ks::Pack<float16, 8> gru_hidden_pack[4][4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    const int32_t sum_2 = remainder * 4 + in_bundle;
     #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member + slot * 8;
-      proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + pack * 8), is_real_row);
+      gru_hidden_pack[in_bundle][slot] = ks::load_pack<8>(gru_hidden + (int64_t(sum_2) * 1024 + member * 8 + slot * 256), is_real_row && sum_2 < batch);
     }
-    ks::Pack<float16, 8> gru_hidden_pack[4];
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member + slot * 8;
-      gru_hidden_pack[slot] = ks::load_pack<8>(gru_hidden + (int64_t(b) * 1024 + pack * 8), is_real_row);
-    }
+  }
+  ks::Sum<float> from_state_so_far[4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    from_state_so_far[in_bundle] = ks::Sum<float>::empty();
+  }
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
       #pragma unroll
       for (int lane = 0; lane < 8; ++lane) {
-        from_state_so_far.add_product(ks::widen(proj_state_weight_pack[slot], lane), ks::widen(gru_hidden_pack[slot], lane));
+        from_state_so_far[in_bundle].add_product(ks::widen(proj_state_weight_pack[slot], lane), ks::widen(gru_hidden_pack[in_bundle][slot], lane));
       }
     }
   }
-  ks::merge_in_group<0>(8, from_state_so_far);
-  const float from_state = from_state_so_far.result();
-  const bool is_real = member < 1;
-  ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && is_real);
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    ks::merge_in_group<0>(32, from_state_so_far[in_bundle]);
+  }
+  float from_state = 0;
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    if (in_bundle == member) from_state = float(from_state_so_far[in_bundle].result());
+  }
+  ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && member < 4 && sum < batch);
 }
 
 // reduce over {b: batch, p: pool_size}
@@ -187,6 +202,70 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
   ks::store<float>(step_scores + row, score, is_real_row && is_real);
 }
 
+// A bundle of 4 neighbouring rows has 8 threads, in packs of 8 neighbouring elements.
+extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_bundled_kernel(
+    const float* pool_base_logits,
+    const float16* pool_codebook,
+    float* step_scores,
+    float* scratch_correction,
+    int32_t batch,
+    int32_t pool_rows,
+    int32_t layout_logits_row
+) {
+  ks::wait_for_previous_kernel();
+  const int32_t block = blockIdx.x;
+  const int32_t thread = threadIdx.x;
+  const int32_t quotient = thread >> 3;
+  const int64_t row = int64_t(block) * 16 + quotient;
+  const int32_t b = int32_t(row >> 9);
+  const int32_t member = thread & 7;
+  const int32_t sum = int32_t(row & 511) * 4 + member;
+  const int64_t sum_2 = int64_t(uint64_t(int64_t(b) * pool_rows) * 2048 + uint64_t(layout_logits_row) * 2048 + sum);
+  const bool is_real_row = row < int64_t(batch) * 512;
+  const bool holds = is_real_row && member < 4 && sum < 2048 && layout_logits_row >= 0 && layout_logits_row < pool_rows;
+  const float pool_base_logits_value = ks::load(pool_base_logits + sum_2, holds);
+  ks::Pack<float16, 8> pool_codebook_pack[4][4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      pool_codebook_pack[in_bundle][slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 16384 + quotient * 1024 + in_bundle * 256 + member * 8 + slot * 64), is_real_row);
+    }
+  }
+  ks::Pack<float, 8> scratch_correction_pack[4];
+  #pragma unroll
+  for (int slot = 0; slot < 4; ++slot) {
+    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (int64_t(b) * 256 + member * 8 + slot * 64), is_real_row);
+  }
+  ks::Sum<float> bias_so_far[4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    bias_so_far[in_bundle] = ks::Sum<float>::empty();
+  }
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      #pragma unroll
+      for (int lane = 0; lane < 8; ++lane) {
+        bias_so_far[in_bundle].add_product(ks::widen(pool_codebook_pack[in_bundle][slot], lane), scratch_correction_pack[slot][lane]);
+      }
+    }
+  }
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    ks::merge_in_group<0>(8, bias_so_far[in_bundle]);
+  }
+  float bias = 0;
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    if (in_bundle == member) bias = float(bias_so_far[in_bundle].result());
+  }
+  __syncthreads();  // the row's one point reads before it stores
+  const float score = pool_base_logits_value + bias;
+  ks::store<float>(step_scores + (int64_t(b) * 2048 + sum), score, is_real_row && member < 4 && sum < 2048);
+}
+
 // reduce over {b: batch}
 //   score = lambda p: scores_out[b, layout.score_row, p] if given(scores_out) else step_scores[b, p]
 //   draft_token_ids[b, token_offset] = pool_candidate_ids[b, argmax(score(p) for p in range(pool_size))]
@@ -222,47 +301,4 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_ker
   __syncthreads();  // the row's one point reads before it stores
   const bool is_real = member < 1;
   ks::store<int32_t>(draft_token_ids + (int64_t(row) * token_stride + token_offset), pool_candidate_ids_value, is_real && token_offset >= 0 && token_offset < token_stride);
-}
-
-// A row has 32 threads, in packs of 4 neighbouring elements.
-extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_many_rows_kernel(
-    const int32_t* pool_candidate_ids,
-    int32_t* draft_token_ids,
-    float* step_scores,
-    int32_t token_offset,
-    int32_t batch,
-    int32_t token_stride
-) {
-  ks::wait_for_previous_kernel();
-  auto argmax_so_far = ks::ArgExtreme<float, true, int32_t>::empty();
-  const int32_t row = blockIdx.x;
-  const int32_t member = threadIdx.x;
-  const int64_t row_2 = int64_t(row) * 4 + (member >> 5);
-  const int32_t b = int32_t(row_2);
-  const int32_t member_2 = member & 31;
-  const bool is_real_row = row_2 < batch;
-  #pragma unroll 1
-  for (int32_t start = 0; start < 512; start += 128) {
-    ks::Pack<float, 4> step_scores_pack[4];
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member_2 + slot * 32;
-      step_scores_pack[slot] = ks::load_pack<4>(step_scores + (int64_t(b) * 2048 + pack * 4), is_real_row);
-    }
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member_2 + slot * 32;
-      #pragma unroll
-      for (int lane = 0; lane < 4; ++lane) {
-        const int32_t p = pack * 4 + lane;
-        argmax_so_far.add(step_scores_pack[slot][lane], p);
-      }
-    }
-  }
-  ks::merge_in_group<0>(32, argmax_so_far);
-  const int32_t argmax = argmax_so_far.result();
-  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(b) * 2048 + argmax), is_real_row && argmax >= 0);
-  __syncthreads();  // the row's one point reads before it stores
-  const bool is_real = member_2 < 1;
-  ks::store<int32_t>(draft_token_ids + (int64_t(b) * token_stride + token_offset), pool_candidate_ids_value, is_real_row && is_real && token_offset >= 0 && token_offset < token_stride);
 }

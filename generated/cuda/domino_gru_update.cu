@@ -10,13 +10,13 @@
 // Variant: Id=int32 gru_dim=1024. Calls compile their own variant from the spec, and do not read this file.
 //
 // Launch domino_gru_update_kernel
-//   when: (((8192 * batch) < (384 * sm_count)))
+//   when: ((not ((not (batch < 3)) and (not ((32768 * ((batch + 3) // 4)) < (192 * sm_count))))))
 //   grid: (256 * batch)
 //   block: 128
 //
-// Launch domino_gru_update_many_rows_kernel
-//   when: ((not ((8192 * batch) < (384 * sm_count))))
-//   grid: (64 * batch)
+// Launch domino_gru_update_bundled_kernel
+//   when: (((not (batch < 3)) and (not ((32768 * ((batch + 3) // 4)) < (192 * sm_count)))))
+//   grid: (256 * ((batch + 3) // 4))
 //   block: 128
 
 #include "device-helpers.cuh"
@@ -100,8 +100,8 @@ extern "C" __global__ void __launch_bounds__(128) domino_gru_update_kernel(
   ks::store<float16>(h_out + sum, float16((1.0f - z) * n + z * float(h_in_value)), is_real_row && is_real);
 }
 
-// A row has 8 threads, in packs of 8 neighbouring elements.
-extern "C" __global__ void __launch_bounds__(128) domino_gru_update_many_rows_kernel(
+// A bundle of 4 neighbouring rows has 32 threads, in packs of 8 neighbouring elements.
+extern "C" __global__ void __launch_bounds__(128, 4) domino_gru_update_bundled_kernel(
     const float16* gru_input_table,
     const int32_t* token_ids,
     const float16* gru_weight_hh,
@@ -115,64 +115,96 @@ extern "C" __global__ void __launch_bounds__(128) domino_gru_update_many_rows_ke
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t row = int64_t(block) * 16 + (thread >> 3);
-  const int32_t b = int32_t(ks::remainder<int64_t>(row, batch));
-  const bool is_real_row = row < int64_t(batch) * 1024;
-  const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), is_real_row && token_offset >= 0 && token_offset < token_stride);
-  const int32_t g = int32_t(ks::quotient<int64_t>(row, batch));
-  const int64_t sum = int64_t(b) * 1024 + g;
-  const float16 h_in_value = ks::load(h_in + sum, is_real_row);
-  const bool holds = is_real_row && token >= 0 && token < vocab;
-  const float16 gru_input_table_value = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 1024), holds);
-  const float16 gru_input_table_value_2 = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 2048), holds);
-  const float16 gru_input_table_value_3 = ks::load(gru_input_table + (int64_t(token) * 3072 + g), holds);
-  auto sum_so_far = ks::Sum<float>::empty();
-  auto sum_so_far_2 = ks::Sum<float>::empty();
-  auto sum_so_far_3 = ks::Sum<float>::empty();
-  const int32_t member = thread & 7;
-  #pragma unroll 1
-  for (int32_t start = 0; start < 128; start += 32) {
-    ks::Pack<float16, 8> gru_weight_hh_pack[4];
+  const int64_t row = int64_t(block) * 4 + (thread >> 5);
+  const int32_t quotient = int32_t((int64_t(batch) + 3) >> 2);
+  const int32_t remainder = int32_t(ks::remainder<int64_t>(row, quotient));
+  const int32_t member = thread & 31;
+  const int64_t sum = int64_t(remainder) * 4 + member;
+  const int32_t b = int32_t(sum);
+  const bool is_real_row = row < int64_t(quotient) * 1024;
+  const bool holds = is_real_row && member < 4 && sum < batch && token_offset >= 0 && token_offset < token_stride;
+  const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), holds);
+  ks::Pack<float16, 8> gru_weight_hh_pack[4];
+  const int32_t g = int32_t(ks::quotient<int64_t>(row, quotient));
+  #pragma unroll
+  for (int slot = 0; slot < 4; ++slot) {
+    gru_weight_hh_pack[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + member * 8 + slot * 256 + 1048576), is_real_row);
+  }
+  ks::Pack<float16, 8> h_in_pack[4][4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    const int32_t sum_2 = remainder * 4 + in_bundle;
     #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member + slot * 8;
-      gru_weight_hh_pack[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + pack * 8 + 1048576), is_real_row);
+      h_in_pack[in_bundle][slot] = ks::load_pack<8>(h_in + (int64_t(sum_2) * 1024 + member * 8 + slot * 256), is_real_row && sum_2 < batch);
     }
-    ks::Pack<float16, 8> h_in_pack[4];
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member + slot * 8;
-      h_in_pack[slot] = ks::load_pack<8>(h_in + (int64_t(b) * 1024 + pack * 8), is_real_row);
-    }
-    ks::Pack<float16, 8> gru_weight_hh_pack_2[4];
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member + slot * 8;
-      gru_weight_hh_pack_2[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + pack * 8), is_real_row);
-    }
-    ks::Pack<float16, 8> gru_weight_hh_pack_3[4];
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const int32_t pack = start + member + slot * 8;
-      gru_weight_hh_pack_3[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + pack * 8 + 2097152), is_real_row);
-    }
+  }
+  ks::Pack<float16, 8> gru_weight_hh_pack_2[4];
+  #pragma unroll
+  for (int slot = 0; slot < 4; ++slot) {
+    gru_weight_hh_pack_2[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + member * 8 + slot * 256), is_real_row);
+  }
+  ks::Pack<float16, 8> gru_weight_hh_pack_3[4];
+  #pragma unroll
+  for (int slot = 0; slot < 4; ++slot) {
+    gru_weight_hh_pack_3[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + member * 8 + slot * 256 + 2097152), is_real_row);
+  }
+  const int64_t sum_3 = int64_t(b) * 1024 + g;
+  const bool holds_2 = is_real_row && member < 4 && sum < batch;
+  const float16 h_in_value = ks::load(h_in + sum_3, holds_2);
+  const bool holds_3 = is_real_row && member < 4 && sum < batch && token >= 0 && token < vocab;
+  const float16 gru_input_table_value = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 1024), holds_3);
+  const float16 gru_input_table_value_2 = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 2048), holds_3);
+  const float16 gru_input_table_value_3 = ks::load(gru_input_table + (int64_t(token) * 3072 + g), holds_3);
+  ks::Sum<float> sum_so_far[4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    sum_so_far[in_bundle] = ks::Sum<float>::empty();
+  }
+  ks::Sum<float> sum_so_far_2[4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    sum_so_far_2[in_bundle] = ks::Sum<float>::empty();
+  }
+  ks::Sum<float> sum_so_far_3[4];
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    sum_so_far_3[in_bundle] = ks::Sum<float>::empty();
+  }
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
       #pragma unroll
       for (int lane = 0; lane < 8; ++lane) {
-        sum_so_far.add_product(ks::widen(gru_weight_hh_pack[slot], lane), ks::widen(h_in_pack[slot], lane));
-        sum_so_far_2.add_product(ks::widen(gru_weight_hh_pack_2[slot], lane), ks::widen(h_in_pack[slot], lane));
-        sum_so_far_3.add_product(ks::widen(gru_weight_hh_pack_3[slot], lane), ks::widen(h_in_pack[slot], lane));
+        const float value = ks::widen(h_in_pack[in_bundle][slot], lane);
+        sum_so_far[in_bundle].add_product(ks::widen(gru_weight_hh_pack[slot], lane), value);
+        sum_so_far_2[in_bundle].add_product(ks::widen(gru_weight_hh_pack_2[slot], lane), value);
+        sum_so_far_3[in_bundle].add_product(ks::widen(gru_weight_hh_pack_3[slot], lane), value);
       }
     }
   }
-  ks::merge_in_group<0>(8, sum_so_far, sum_so_far_2, sum_so_far_3);
-  const float sum_2 = sum_so_far.result();
-  const float sum_3 = sum_so_far_2.result();
-  const float sum_4 = sum_so_far_3.result();
-  const float z = ks::sigmoid(float(gru_input_table_value) + sum_2);
-  const float r = ks::sigmoid(float(gru_input_table_value_3) + sum_3);
-  const float n = ks::tanh(float(gru_input_table_value_2) + r * sum_4);
-  const bool is_real = member < 1;
-  ks::store<float16>(h_out + sum, float16((1.0f - z) * n + z * float(h_in_value)), is_real_row && is_real);
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    ks::merge_in_group<0>(32, sum_so_far[in_bundle], sum_so_far_2[in_bundle], sum_so_far_3[in_bundle]);
+  }
+  float own = 0;
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    if (in_bundle == member) own = float(sum_so_far[in_bundle].result());
+  }
+  float own_2 = 0;
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    if (in_bundle == member) own_2 = float(sum_so_far_2[in_bundle].result());
+  }
+  float own_3 = 0;
+  #pragma unroll
+  for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
+    if (in_bundle == member) own_3 = float(sum_so_far_3[in_bundle].result());
+  }
+  const float z = ks::sigmoid(float(gru_input_table_value) + own);
+  const float r = ks::sigmoid(float(gru_input_table_value_3) + own_2);
+  const float n = ks::tanh(float(gru_input_table_value_2) + r * own_3);
+  ks::store<float16>(h_out + sum_3, float16((1.0f - z) * n + z * float(h_in_value)), holds_2);
 }

@@ -17,7 +17,7 @@
 // and do not read this file.
 //
 // Launch domino_rollout_fill10_kernel
-//   grid: ((1808 * batch + 255) // 256)
+//   grid: ((3600 * batch + 255) // 256)
 //   block: 256
 //
 // Launch domino_rollout_kernel, cooperative
@@ -28,7 +28,7 @@
 
 // fill mail with 0
 
-// A thread takes 4 packs of 4 neighbouring points, in a row of (i2) that 904 threads share.
+// A thread takes 2 packs of 4 neighbouring points, in a row of (i2) that 1800 threads share.
 extern "C" __global__ void __launch_bounds__(256) domino_rollout_fill10_kernel(
     uint32_t* mail,
     int32_t batch
@@ -37,14 +37,12 @@ extern "C" __global__ void __launch_bounds__(256) domino_rollout_fill10_kernel(
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 256 + thread;
-  const int32_t row = int32_t(ks::quotient<int64_t>(worker, 904));
+  const int32_t row = int32_t(ks::quotient<int64_t>(worker, 1800));
   if (row >= int64_t(batch) * 2) return;
-  const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 904));
+  const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 1800));
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    const int32_t pack = first_pack + slot * 904;
-    const bool is_real = pack < 3600;
-    ks::store_pack(mail + (int64_t(row) * 14400 + pack * 4), ks::Pack<uint32_t, 4>{}, is_real);
+  for (int slot = 0; slot < 2; ++slot) {
+    ks::store_pack(mail + (int64_t(row) * 14400 + first_pack * 4 + slot * 7200), ks::Pack<uint32_t, 4>{});
   }
 }
 

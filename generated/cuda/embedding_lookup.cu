@@ -13,7 +13,7 @@
 // this file.
 //
 // Launch embedding_lookup_kernel
-//   grid: (-1 * ((-128 * (batch * seq_len)) // 256))
+//   grid: (-1 * ((-256 * (batch * seq_len)) // 256))
 //   block: 256
 
 #include "device-helpers.cuh"
@@ -29,7 +29,7 @@
 //   else:
 //       output[b, s, h] = embedding_table[token, h]
 
-// A thread takes 4 packs of 8 neighbouring points, in a row of (h) that 128 threads share.
+// A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 256 threads share.
 extern "C" __global__ void __launch_bounds__(256) embedding_lookup_kernel(
     const int32_t* input_ids,
     const float16* embedding_table,
@@ -39,20 +39,17 @@ extern "C" __global__ void __launch_bounds__(256) embedding_lookup_kernel(
     int32_t vocab
 ) {
   ks::wait_for_previous_kernel();
-  const int32_t block = blockIdx.x;
-  const int32_t thread = threadIdx.x;
-  const int32_t quotient = thread >> 7;
-  const int64_t row = int64_t(block) * 2 + quotient;
+  const int32_t row = blockIdx.x;
   if (row >= int64_t(batch) * seq_len) return;
   const int32_t token = ks::load(input_ids + row);
-  ks::Pack<float16, 8> embedding_table_pack[4];
-  const int32_t first_pack = thread & 127;
+  ks::Pack<float16, 8> embedding_table_pack[2];
+  const int32_t first_pack = threadIdx.x;
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    embedding_table_pack[slot] = ks::load_pack<8>(embedding_table + (int64_t(token) * 4096 + first_pack * 8 + slot * 1024), token >= 0 && token < vocab);
+  for (int slot = 0; slot < 2; ++slot) {
+    embedding_table_pack[slot] = ks::load_pack<8>(embedding_table + (int64_t(token) * 4096 + first_pack * 8 + slot * 2048), token >= 0 && token < vocab);
   }
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    ks::store_pack(output + (int64_t(block) * 8192 + quotient * 4096 + first_pack * 8 + slot * 1024), embedding_table_pack[slot]);
+  for (int slot = 0; slot < 2; ++slot) {
+    ks::store_pack(output + (int64_t(row) * 4096 + first_pack * 8 + slot * 2048), embedding_table_pack[slot]);
   }
 }

@@ -12,7 +12,7 @@
 // read this file.
 //
 // Launch gemma4_ple_gather_kernel
-//   grid: (-1 * ((-280 * (batch * seq_len)) // 256))
+//   grid: (-1 * ((-560 * (batch * seq_len)) // 256))
 //   block: 256
 
 #include "device-helpers.cuh"
@@ -23,7 +23,7 @@
 //   value = 0 if token in (image_token_id, audio_token_id) else ple_table[token, layer * hidden + h]
 //   output_buffer[layer, place // max_seq, place % max_seq, h] = value
 
-// A thread takes 4 packs of 8 neighbouring points, in a row of (layer, h) that 280 threads share.
+// A thread takes 2 packs of 8 neighbouring points, in a row of (layer, h) that 560 threads share.
 extern "C" __global__ void __launch_bounds__(256) gemma4_ple_gather_kernel(
     const int32_t* input_ids,
     const float16* ple_table,
@@ -40,14 +40,14 @@ extern "C" __global__ void __launch_bounds__(256) gemma4_ple_gather_kernel(
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 256 + thread;
-  const int32_t row = int32_t(ks::quotient<int64_t>(worker, 280));
+  const int32_t row = int32_t(ks::quotient<int64_t>(worker, 560));
   if (row >= int64_t(batch) * seq_len) return;
   const int32_t token = ks::load(input_ids + row);
-  ks::Pack<float16, 8> ple_table_pack[4];
-  const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 280));
+  ks::Pack<float16, 8> ple_table_pack[2];
+  const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 560));
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    const int32_t pack = first_pack + slot * 280;
+  for (int slot = 0; slot < 2; ++slot) {
+    const int32_t pack = first_pack + slot * 560;
     const int32_t layer = pack >> 5;
     const int32_t remainder = pack & 31;
     ple_table_pack[slot] = ks::load_pack<8>(ple_table + (int64_t(token) * 8960 + layer * 256 + remainder * 8), token >= 0 && token < vocab && token != image_token_id && token != audio_token_id);
@@ -58,8 +58,8 @@ extern "C" __global__ void __launch_bounds__(256) gemma4_ple_gather_kernel(
   const int64_t quotient = ks::quotient<int64_t>(place, max_seq);
   const int32_t remainder_2 = int32_t(ks::remainder<int64_t>(place, max_seq));
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    const int32_t pack = first_pack + slot * 280;
+  for (int slot = 0; slot < 2; ++slot) {
+    const int32_t pack = first_pack + slot * 560;
     const int32_t layer = pack >> 5;
     const int32_t remainder = pack & 31;
     const int64_t sum = int64_t(uint64_t(int64_t(uint64_t(int64_t(layer) * max_batch + quotient) * max_seq)) * 256 + uint64_t(remainder_2) * 256 + remainder * 8);

@@ -10,7 +10,7 @@
 //
 // Launch generate_multimodal_indices_kernel
 //   when: (((seq_len % 4) == 0))
-//   grid: (((batch * ((seq_len // 4))) + 1023) // 1024)
+//   grid: (((batch * ((seq_len // 4))) + 511) // 512)
 //   block: 256
 //
 // Launch generate_multimodal_indices_narrow_kernel
@@ -25,7 +25,7 @@
 //   is_audio = given(audio_token_id) and input_ids[b, s] == audio_token_id >= 0
 //   multimodal_indices[b, s] = prefix_sum(is_image) if is_image else prefix_sum(is_audio) if is_audio else 0
 
-// A thread takes 4 packs of 4 neighbouring points.
+// A thread takes 2 packs of 4 neighbouring points.
 extern "C" __global__ void __launch_bounds__(256) generate_multimodal_indices_kernel(
     int32_t* multimodal_indices,
     int32_t batch,
@@ -34,15 +34,15 @@ extern "C" __global__ void __launch_bounds__(256) generate_multimodal_indices_ke
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * seq_len_packs - int64_t(block) * 1024 - thread, 769), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * seq_len_packs - int64_t(block) * 512 - thread, 257), 0));
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
+  for (int slot = 0; slot < 2; ++slot) {
     const bool is_real = slot * 256 < left;
-    ks::store_pack(multimodal_indices + (int64_t(block) * 4096 + thread * 4 + slot * 1024), ks::Pack<int32_t, 4>{}, is_real);
+    ks::store_pack(multimodal_indices + (int64_t(block) * 2048 + thread * 4 + slot * 1024), ks::Pack<int32_t, 4>{}, is_real);
   }
 }
 
-// A thread takes 8 points .
+// A thread takes 8 points.
 extern "C" __global__ void __launch_bounds__(256) generate_multimodal_indices_narrow_kernel(
     int32_t* multimodal_indices,
     int32_t batch,

@@ -10,7 +10,7 @@
 //
 // Launch ngram_remainder_kernel
 //   when: (((count % 2) == 0))
-//   grid: ((((count // 2)) + 1023) // 1024)
+//   grid: ((((count // 2)) + 511) // 512)
 //   block: 256
 //
 // Launch ngram_remainder_narrow_kernel
@@ -23,7 +23,7 @@
 // map over {i: count}
 //   remainder[i] = int64(bits[i]) % divisor
 
-// A thread takes 4 packs of 2 neighbouring points.
+// A thread takes 2 packs of 2 neighbouring points.
 extern "C" __global__ void __launch_bounds__(256) ngram_remainder_kernel(
     const uint64_t* bits,
     int64_t* remainder,
@@ -31,30 +31,30 @@ extern "C" __global__ void __launch_bounds__(256) ngram_remainder_kernel(
     int32_t count_packs
 ) {
   ks::wait_for_previous_kernel();
-  ks::Pack<uint64_t, 2> bits_pack[4];
+  ks::Pack<uint64_t, 2> bits_pack[2];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count_packs) - int64_t(block) * 1024 - thread, 769), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count_packs) - int64_t(block) * 512 - thread, 257), 0));
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 256;
+  for (int slot = 0; slot < 2; ++slot) {
+    const int64_t pack = int64_t(block) * 512 + thread + slot * 256;
     const bool is_real = slot * 256 < left;
     bits_pack[slot] = ks::load_pack<2>(bits + int32_t(pack) * 2, is_real);
   }
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
+  for (int slot = 0; slot < 2; ++slot) {
     ks::Pack<int64_t, 2> new_remainder;
     #pragma unroll
     for (int lane = 0; lane < 2; ++lane) {
       new_remainder[lane] = ks::floor_mod<int64_t>(int64_t(bits_pack[slot][lane]), divisor);
     }
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 512 + thread + slot * 256;
     const bool is_real = slot * 256 < left;
     ks::store_pack(remainder + int32_t(pack) * 2, new_remainder, is_real);
   }
 }
 
-// A thread takes 8 points .
+// A thread takes 8 points.
 extern "C" __global__ void __launch_bounds__(256) ngram_remainder_narrow_kernel(
     const uint64_t* bits,
     int64_t* remainder,
