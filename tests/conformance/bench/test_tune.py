@@ -26,13 +26,12 @@ KERNEL = """{{ signature }} {
   static_assert(mode != 1, "mode 1 does not compile");
   long long i = blockIdx.x * 32 + threadIdx.x;
   if (mode == 2) *(volatile int*)(n - 32) = 1;  // faults
+  const int delay = mode == 0 ? 8 : mode == 5 ? 1 : 0;
 #ifdef __CUDA_ARCH__
-  const int unit = 100000;  // longer than another process's turn on the GPU
+  for (long long start = clock64(); clock64() - start < delay * 2000000LL;) {}
 #else
-  const int unit = 3000;
+  for (volatile int step = 0; step < delay * 3000;) step = step + 1;
 #endif
-  volatile int delay = 0;
-  while (delay < unit * (mode == 0 ? 8 : mode == 5 ? 1 : 0)) delay = delay + 1;
   if (i < (mode == 4 ? n / 32 * 32 : n)) y[i] = (mode == 3 ? 3 : 2) * x[i];
 }
 """
