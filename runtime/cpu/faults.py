@@ -42,7 +42,8 @@ _PLAIN_DEEDS = {
     Fault.NOT_INDEPENDENT: "waits for others in a launch that is marked independent_threads",
     Fault.OUT_OF_MEMORY: "runs out of memory",
 }
-_NEAR = 2**37  # bytes within which a stray address is taken for an index into an argument
+# Within how many bytes a stray address is taken for an index. Only tensors are moved far from all else.
+_NEAR = {Region: 2**37, Variable: 2**20}
 _ARRAY_DECLARATION = re.compile(r"(?<!return)(?<!else)(?<=[\w>]) +(\w+)\s*\[")
 _TYPE_SIZES = {dtype.c_name: dtype.size for dtype in DTYPES.values()}
 _TYPE_SIZES |= {"char": 1, "short": 2, "int": 4, "unsigned": 4, "long": 8}
@@ -155,9 +156,10 @@ class Scene:
         def distance(span: tuple[int, int, Region | Variable]) -> int:
             return int(max(span[0] - report.address, report.address - span[1] + 1, 0))
 
-        if not spans or distance(nearest := min(spans, key=distance)) > _NEAR:
+        near = [span for span in spans if distance(span) <= _NEAR[type(span[2])]]
+        if not near:
             return _Target(None, None, f"address {report.address:#x}", ", which is near no argument")
-        start, _, owner = nearest
+        start, _, owner = min(near, key=distance)
         if isinstance(owner, Region):
             index = owner.index_at(report.address)
             element = f"{owner.name}[{', '.join(map(str, index))}]"

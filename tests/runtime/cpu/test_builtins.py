@@ -38,7 +38,7 @@ INTEGERS = {
     "min(-1, 1u)": 1,
     "max(-1ll, -2ll)": -1,
     "abs(-(1ll << 40))": 2**40,
-    "signbit(fminf(0.0f, -0.0f)) + 2 * signbit(fmaxf(-0.0f, 0.0f))": 1,
+    "signbit(fminf(0 * one, -0.0f * one)) + 2 * signbit(fmaxf(-0.0f * one, 0 * one))": 1,
     "isnan(sqrtf(-1)) + isinf(logf(0)) + isfinite(1.0)": 3,
     "(long long)(((unsigned __int128)1 << 100) % (threadIdx.x + 1000003))": 2**100 % 1000003,
     "char(200) < 0": 1,
