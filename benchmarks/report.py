@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.results import OURS, Result, Run
@@ -23,6 +23,10 @@ def _duration(microseconds: float) -> str:
     return f"{_figure(microseconds / 1000)} ms" if microseconds >= 1000 else f"{_figure(microseconds)} µs"
 
 
+def _times(ratio: float, rounded: Callable[[float], int] = math.floor) -> str:
+    return f"{rounded(ratio * 100) / 100:.2f}x"
+
+
 def reached(result: Result, contender: str = OURS) -> str:
     """The ratio that the target speaks of, rounded against us, so that a miss never looks like a hit."""
     ratio, target = result.ratio(contender), result.target
@@ -30,7 +34,7 @@ def reached(result: Result, contender: str = OURS) -> str:
         return ""
     if target.kind == "share":
         return f"{math.floor(ratio * 1000) / 10:.1f}%"
-    return f"{(math.ceil if target.kind == 'time' else math.floor)(ratio * 100) / 100:.2f}x"
+    return _times(ratio, math.ceil if target.kind == "time" else math.floor)
 
 
 def _measured(result: Result, names: Iterable[str]) -> str:
@@ -75,7 +79,7 @@ def _device_table(results: Sequence[Result]) -> str:
             "failed" if name in result.errors else _figure(result.microseconds.get(name)) for name in names
         ]
         speedup = _speedup(result)
-        against = f"{math.floor(speedup * 100) / 100:.2f}x" if speedup else ""
+        against = _times(speedup) if speedup else ""
         return [result.name, *times, against, *_judgement(result)]
 
     headings = ["Workload", OURS, "Eager", "Compiled", "Copy", "Against compiled", "Reached", "Target", ""]
@@ -121,7 +125,7 @@ def plot(run: Run, path: Path) -> None:
     from kernspec.conformance.bench.chart import Bar, draw_bars
 
     bars = [
-        Bar(result.name, speedup, f"{speedup:.2f}x", is_flagged=result.verdict != "met")
+        Bar(result.name, speedup, _times(speedup), is_flagged=result.verdict != "met")
         for result in run.results
         if (speedup := _speedup(result))
     ]

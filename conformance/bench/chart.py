@@ -48,7 +48,7 @@ def draw_bars(
     axes.set_xlim(0, 1.25 * max(level, *(bar.value for bar in bars)))
     axes.spines[["top", "right"]].set_visible(False)
     if legend:
-        axes.legend(loc="lower right", frameon=False)
+        figure.legend(loc="outside lower center", ncols=2, frameon=False)
     try:
         figure.savefig(path, dpi=130)
     except OSError as error:
