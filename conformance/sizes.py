@@ -22,7 +22,7 @@ from kernspec.conformance.case import Case
 from kernspec.conformance.conditions import conditions_of, holds, try_evaluate
 from kernspec.conformance.domains import domain_of
 from kernspec.conformance.usage import size_names, through_defines
-from kernspec.conformance.values import Style, draw_array
+from kernspec.conformance.values import Style, draw_array, draw_edge
 
 # The elements of a tensor that a wish may lead to: a dynamic size, and one that is static or for a launch.
 BUDGET, WIDE_BUDGET = 40_000, 2**16
@@ -125,6 +125,8 @@ class _Search:
             style = Style.PLAIN
             if argument.default and not domain.bounds:  # an epsilon or a base means nothing when negative
                 return argument.default * float(self.rng.choice([1, 0.5, 3, 2**14]))
+        if argument.shape is None and style is not Style.PLAIN and self.rng.random() < 0.5:
+            return draw_edge(self.rng, domain)
         shape = tuple(max(length, 0) for length in shape_of(argument, values))
         return as_data(draw_array(self.rng, shape, domain, style))
 

@@ -69,6 +69,22 @@ def draw_array(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain,
     return whole.reshape(shape)
 
 
+def draw_edge(rng: np.random.Generator, domain: Domain) -> int | bool:
+    """An integer scalar where a comparison turns. One draw for each case would seldom land there by chance."""
+    lowest, highest = _integer_bounds(domain)
+    edges = [-1, 0, *(extent + step for extent in domain.extents[:1] for step in (-1, 0))]
+    edges = [edge for edge in edges if lowest <= edge <= highest] or [lowest]
+    edge = edges[rng.integers(len(edges))]
+    return bool(edge) if domain.dtype.kind == "bool" else edge
+
+
+def _integer_bounds(domain: Domain) -> tuple[int, int]:
+    lowest, highest = domain.dtype.limits
+    if domain.bounds:
+        lowest, highest = math.ceil(max(lowest, domain.bounds[0])), math.floor(min(highest, domain.bounds[1]))
+    return lowest, max(lowest, highest)
+
+
 def _sprinkle(rng: np.random.Generator, values: Array, choices: Any, share: float) -> None:
     if len(choices):
         here = rng.random(values.shape) < share
@@ -76,10 +92,7 @@ def _sprinkle(rng: np.random.Generator, values: Array, choices: Any, share: floa
 
 
 def _draw_integers(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain, style: Style) -> Array:
-    lowest, highest = domain.dtype.limits
-    if domain.bounds:
-        lowest, highest = math.ceil(max(lowest, domain.bounds[0])), math.floor(min(highest, domain.bounds[1]))
-    highest = max(lowest, highest)
+    lowest, highest = _integer_bounds(domain)
     wide = np.uint64 if domain.dtype.kind == "uint" else np.int64
 
     def between(low: int, high: int, size: Any = shape) -> Array:

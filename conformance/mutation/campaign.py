@@ -6,7 +6,7 @@ import enum
 import functools
 import time
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -30,7 +30,8 @@ from kernspec.runtime.variants import program_for
 # The shared helpers that hold a family's logic. The others stand in for single instructions of a GPU.
 MUTATED_HELPERS = ("search", "accumulators", "groups", "scan")
 PATIENCE = cpu.PATIENCE // 25  # many mutants loop for ever, and the cases here are small
-COMPILES_EACH = 3  # the variants in which a mutant that needs a compile of its own is tried
+ROUNDS = 3  # times `--cases`: the cases that a mutant survives before it is given up
+COMPILES_EACH = 2  # the variants in which a mutant that needs a compile of its own is tried
 
 Operations: TypeAlias = Callable[[int | None], Operation]  # by the number of SMs
 
@@ -52,6 +53,7 @@ class Finding:
 @dataclass
 class _Variant:
     program: Program
+    is_listed: bool  # under `tests.cases`
     trials: list[Trial] = field(default_factory=list)
     seconds: float = 0.0  # that its trials take with no fault
 
@@ -66,7 +68,7 @@ class _Impatient:
 
 def findings(spec: Spec, settings: Settings, shard: int = 0, shards: int = 1) -> list[Finding]:
     """The verdict on each mutant of one shard. The cases must pass with no fault planted."""
-    campaign = _Campaign(spec, shard, shards)
+    campaign = _Campaign(spec, settings.cases, shard, shards)
     for variant in _variants(spec, settings):
         campaign.try_switched(variant)
     campaign.try_the_rest()
@@ -81,7 +83,7 @@ def _variants(spec: Spec, settings: Settings) -> Iterator[_Variant]:
             size = largest_tensor(spec, trial.inputs.values)
             if trial.case.breaks is None and size <= LARGEST_CHECKED and not trial.may_be_refused:
                 program = program_for(spec, trial.variant(op))
-                found.setdefault(program.source, _Variant(program)).trials.append(trial)
+                found.setdefault(program.source, _Variant(program, bool(part.scenario))).trials.append(trial)
         for variant in found.values():
             variant.trials.sort(key=lambda trial: largest_tensor(spec, trial.inputs.values))
             yield variant
@@ -90,14 +92,15 @@ def _variants(spec: Spec, settings: Settings) -> Iterator[_Variant]:
 class _Campaign:
     """A site that several variants share is one mutant, which is tried in each until a case catches it."""
 
-    def __init__(self, spec: Spec, shard: int, shards: int) -> None:
-        self.spec, self.shard, self.shards = spec, shard, shards
+    def __init__(self, spec: Spec, cases: int, shard: int, shards: int) -> None:
+        self.spec, self.cases, self.shard, self.shards = spec, cases, shard, shards
+        self.tries = Counter[Site]()  # the cases that each mutant has survived
         self.findings: dict[Site, Finding] = {}
         self.unreached: defaultdict[Site, list[tuple[_Variant, Mutant]]] = defaultdict(list)
 
     def try_switched(self, variant: _Variant) -> None:
         every, in_helpers = mutants_in(variant.program.source)
-        pending = [each for each in every if self._is_mine(each) and not self._is_caught(each.site)]
+        pending = [each for each in every if self._is_mine(each) and self._is_open(each, variant)]
         if not pending:
             return
         switch = Switch(variant.program, every)
@@ -117,6 +120,7 @@ class _Campaign:
         reached = [each for each in pending if each.site in reaching]
         for mutant, found in zip(reached, _isolated(verdict, reached, variant), strict=True):
             self._record(variant, mutant, found)
+            self.tries[mutant.site] += len(reaching[mutant.site])
         for mutant in pending:
             if mutant.site not in reaching and mutant.site not in in_helpers:
                 self.unreached[mutant.site].append((variant, mutant))
@@ -142,6 +146,13 @@ class _Campaign:
 
     def _is_mine(self, mutant: Mutant) -> bool:
         return zlib.crc32(repr(mutant.site).encode()) % self.shards == self.shard
+
+    def _is_open(self, mutant: Mutant, variant: _Variant) -> bool:
+        """Survivors cost nearly all the time, so one gets only so many drawn cases, and every listed one."""
+        if any(map(mutant.is_named_by, self.spec.tests.equivalent)):
+            return not self._is_caught(mutant.site) and not self.tries[mutant.site]
+        has_turns = self.tries[mutant.site] < ROUNDS * self.cases or variant.is_listed
+        return has_turns and not self._is_caught(mutant.site)
 
     def _is_caught(self, site: Site) -> bool:
         return site in self.findings and self.findings[site].verdict is Verdict.CAUGHT

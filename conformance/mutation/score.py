@@ -11,7 +11,6 @@ from kernspec.codegen.choices import example_variants
 from kernspec.codegen.errors import DeviceError
 from kernspec.codegen.model import Spec
 from kernspec.conformance.mutation.campaign import Finding, Verdict, findings, mutants_in
-from kernspec.conformance.mutation.sites import general
 from kernspec.conformance.suite import Settings
 from kernspec.conformance.workers import run_tasks, worker_count, worker_spec
 from kernspec.runtime.variants import program_for
@@ -43,7 +42,11 @@ class Score:
     @property
     def equivalents(self) -> list[Finding]:
         listed = self.spec.tests.equivalent
-        return [each for each in self._with(Verdict.SURVIVED) if any(_names(entry, each) for entry in listed)]
+        return [
+            each
+            for each in self._with(Verdict.SURVIVED)
+            if any(each.mutant.is_named_by(entry) for entry in listed)
+        ]
 
     @property
     def survivors(self) -> list[Finding]:
@@ -55,7 +58,9 @@ class Score:
     def unused_equivalents(self) -> list[str]:
         excused = self.equivalents
         return [
-            entry for entry in self.spec.tests.equivalent if not any(_names(entry, each) for each in excused)
+            entry
+            for entry in self.spec.tests.equivalent
+            if not any(each.mutant.is_named_by(entry) for each in excused)
         ]
 
     def _with(self, verdict: Verdict) -> list[Finding]:
@@ -82,11 +87,3 @@ def _run(shard: Shard) -> list[Finding]:
 
 def _crashed(shard: Shard) -> NoReturn:
     raise DeviceError(f"the process that ran the mutants of {shard.path} crashed")
-
-
-def _names(entry: str, finding: Finding) -> bool:
-    """An entry may leave out the function, the statement or the arrow and all after it."""
-    mutant = finding.mutant
-    prefixes = ("", f"{mutant.function}:", f"{mutant.statement}:", f"{mutant.function}:{mutant.statement}:")
-    changes = (mutant.change, mutant.change.removesuffix(f" -> {mutant.fault.text}"))
-    return general(entry) in {general(f"{prefix} {change}") for prefix in prefixes for change in changes}

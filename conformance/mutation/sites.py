@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -65,7 +66,18 @@ class Mutant:
     def name(self) -> str:
         return ": ".join(filter(None, (self.function, self.statement, self.change)))
 
+    def is_named_by(self, entry: str) -> bool:
+        """An entry of `tests.equivalent` may leave out the function, the statement, or all from the arrow on."""
+        return general(entry) in self._spellings
 
+    @functools.cached_property
+    def _spellings(self) -> set[str]:
+        prefixes = ("", f"{self.function}:", f"{self.statement}:", f"{self.function}:{self.statement}:")
+        changes = (self.change, self.change.removesuffix(f" -> {self.fault.text}"))
+        return {general(f"{prefix} {change}") for prefix in prefixes for change in changes}
+
+
+@functools.lru_cache(maxsize=4096)
 def general(text: str) -> str:
     """`text` without what differs from one variant to the next: numbers, dtypes and spaces."""
     return "".join(_VARYING.sub("0", re.sub(r"(?<=\w)_\d+\b", "", text)).split())

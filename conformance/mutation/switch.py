@@ -70,7 +70,8 @@ def _woven(source: str, faults: Sequence[Fault]) -> str:
     edits = []
     for number, fault in enumerate(faults):
         if fault.is_truth and not _EFFECT.search(fault.text):
-            opening = f"(KS_MUTANT({number}) ? bool({fault.text}) : ks_cpu_noted({number}, bool({fault.text}), bool("
+            truth = f"bool({fault.text})"
+            opening = f"(KS_MUTANT({number}) ? {truth} : ks_cpu_noted({number}, {truth}, bool("
             closing = ")))"
         else:
             opening, closing = f"(KS_MUTANT({number}) ? ({fault.text}) : (", "))"
