@@ -72,8 +72,6 @@ class GpuKernels:
         for each in launches:
             self._check(each)
         gpu, context = self.gpu, self.gpu.context
-        launch_kernel = driver.entry_point("cuLaunchKernelEx")
-        get_context = driver.entry_point("cuCtxGetCurrent", may_block=False)
         idle: list[_Packet] = []  # a call takes one for itself, so that threads share nothing
 
         def launch(pointers: list[int], stream: int) -> None:
@@ -81,18 +79,18 @@ class GpuKernels:
                 packet = idle.pop()
             except IndexError:
                 packet = _Packet(len(pointers), launches, self._functions, self._attributes)
-            if packet.pointers is not pointers:  # a bound launch passes the same list each time
+            if packet.pointers is not pointers:  # a repeat on the same tensors passes the same list
                 packet.fill(*pointers)
                 packet.pointers = pointers
             if packet.stream != stream:
                 packet.set_stream(stream)
-            get_context(packet.context_address)
+            packet.read_context()
             switch = packet.context.value != context
             if switch:
                 driver.call("cuCtxPushCurrent", context)
             try:
-                for name, config, function, params in packet.launches:
-                    if status := launch_kernel(config, function, params, None):
+                for name, launch_kernel in packet.launches:
+                    if status := launch_kernel():
                         raise driver.failure(f"launching {name} on cuda:{gpu.index}", status)
             finally:
                 idle.append(packet)
@@ -137,7 +135,7 @@ class GpuKernels:
 class _Packet:
     """All that the driver reads during a call's launches. Only the addresses and the stream ever change."""
 
-    __slots__ = ("configs", "context", "context_address", "fill", "launches", "memory", "pointers", "stream")
+    __slots__ = ("configs", "context", "fill", "launches", "memory", "pointers", "read_context", "stream")
 
     def __init__(
         self,
@@ -149,9 +147,10 @@ class _Packet:
         constants = [param for each in launches for param in each.params if isinstance(param, bytes)]
         image = bytes(_WORD * slots) + b"".join(constant.ljust(_WORD, b"\0") for constant in constants)
         self.memory = (ctypes.c_uint64 * (slots + len(constants))).from_buffer_copy(image)
-        self.fill = functools.partial(struct.Struct(f"{slots}Q").pack_into, self.memory, 0)
+        self.fill = functools.partial(struct.Struct(f"{slots}P").pack_into, self.memory, 0)
         self.context = ctypes.c_void_p()
-        self.context_address = ctypes.byref(self.context)
+        get_context = driver.entry_point("cuCtxGetCurrent", may_block=False)
+        self.read_context = functools.partial(get_context, ctypes.byref(self.context))
         self.pointers: list[int] | None = None
         self.stream = 0
         self.configs = [_config(each, attributes[each.index]) for each in launches]
@@ -162,7 +161,10 @@ class _Packet:
             params = (ctypes.c_void_p * len(words))(*(start + _WORD * word for word in words))
             function = functions[each.index]
             addresses = map(ctypes.c_void_p.from_param, (config.getPtr(), int(function.handle)))
-            self.launches.append((function.name, *addresses, ctypes.byref(params)))
+            launch = functools.partial(
+                driver.entry_point("cuLaunchKernelEx"), *addresses, ctypes.byref(params), None
+            )
+            self.launches.append((function.name, launch))
 
     def set_stream(self, stream: int) -> None:
         for config in self.configs:

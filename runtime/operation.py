@@ -13,8 +13,7 @@ from typing import Any
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model import Spec
-from kernspec.runtime import reference, signature, streams
-from kernspec.runtime.arrays.view import HOST
+from kernspec.runtime import reference, signature
 from kernspec.runtime.binder import binder
 from kernspec.runtime.call import Call, check, refusals_named
 from kernspec.runtime.options import Options
@@ -46,6 +45,7 @@ class Operation:
         self._variants = Variants(spec, options or Options())
         self._plans: dict[Hashable, Plan] = {}
         self._shortcuts: dict[Hashable, tuple[Callable[..., Any], ...]] = {}
+        self._placements: dict[Hashable, Any] = {}
         self._results = signature.results_class(spec)
         self._token = str(next(_serials))  # a name for it that torch.compile takes as a constant
         self.__name__ = spec.name
@@ -72,7 +72,7 @@ class Operation:
         result = self._returned(outputs, plan, passed)
 
         def launch(*, stream: Any = None, _keep: object = (call, parameters)) -> Any:
-            launcher(pointers, current_stream() if stream is None else self._stream(plan, stream))
+            launcher(pointers, current_stream() if stream is None else plan.stream(stream))
             return self._returned(outputs, plan, passed) if gives_numbers else result
 
         return launch
@@ -142,8 +142,8 @@ class Operation:
             launcher(pointers, passed.stream)
         if key is not None:
             if len(self._plans) >= MAX_PLANS:
-                self._plans.clear()
-                self._shortcuts.clear()
+                for remembered in self._plans, self._shortcuts, self._placements:
+                    remembered.clear()
             self._plans[key] = plan
         return self._returned(outputs, plan, passed)
 
@@ -152,20 +152,15 @@ class Operation:
 
         plan.shortcuts_left = max(plan.shortcuts_left - 1, 0)
         others = self._shortcuts.get(key, ())
-        if len(others) < _MAX_SHORTCUTS and (repeat := shortcut(self.spec, plan, parameters)):
+        if len(others) < _MAX_SHORTCUTS and (
+            repeat := shortcut(self.spec, plan, parameters, self._placements)
+        ):
             self._shortcuts[key] = (*others, repeat)
 
     def _traced(self, parameters: dict[str, Any]) -> Any:
         from kernspec.runtime import torch_ops
 
         return self._packed(torch_ops.trace(self._token, parameters))
-
-    def _stream(self, plan: Plan, stream: Any) -> int:
-        try:
-            handle = streams.handle(stream)
-        except ArgumentError as error:
-            raise ArgumentError(f"{self.spec.name}: {error}") from None
-        return 0 if plan.device == HOST else handle
 
     def _returned(self, outputs: list[Any], plan: Plan, passed: Passed) -> Any:
         outputs = list(outputs)

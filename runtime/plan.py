@@ -7,9 +7,10 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.model import Role, Spec
 from kernspec.codegen.variant import Variant
-from kernspec.runtime import layouts, overlap
+from kernspec.runtime import layouts, overlap, streams
 from kernspec.runtime.arrays.view import HOST, Allocator, View, dense_strides
 from kernspec.runtime.call import Call, refusals_named
 from kernspec.runtime.launches import Launcher, Slot, size_launches, value_of
@@ -43,11 +44,11 @@ class Plan:
         self._slots = {
             name: Slot(indices[name], self._views.get(name) or _fresh(call, name)) for name in call.shapes
         }
-        self.hazards = tuple(
+        self._hazards = tuple(
             (indices[first], indices[second], low, high)
             for first, second, low, high in overlap.pairs(spec, self._views)
         )
-        self.apart: Launcher | None = None  # for tensors that lie clear of each other
+        self._apart: Launcher | None = None  # for tensors that lie clear of each other
         self.shortcuts_left = 2  # a guard holds in one of PyTorch's modes only, and a program may use two
         self._placements: dict[tuple[int | None, ...], Launcher] = {}
         self._launchers: dict[frozenset[tuple[str, str]], Launcher] = {}
@@ -60,13 +61,21 @@ class Plan:
 
     def launcher(self, pointers: list[int]) -> Launcher:
         """The launcher for passed tensors at these addresses, once their overlap has been checked."""
-        for first, second, low, high in self.hazards:
+        for first, second, low, high in self._hazards:
             if low < pointers[first] - pointers[second] < high:
                 return self._for_neighbours(pointers)
-        if self.apart is None:
+        if self._apart is None:
             with refusals_named(self._variants.spec):
-                self.apart = self._for_aliases(frozenset())
-        return self.apart
+                self._apart = self._for_aliases(frozenset())
+        return self._apart
+
+    def stream(self, named: Any) -> int:
+        """The handle of a stream that the caller named. Host arrays have no use for it."""
+        try:
+            handle = streams.handle(named)
+        except ArgumentError as error:
+            raise ArgumentError(f"{self._variants.spec.name}: {error}") from None
+        return 0 if self.device == HOST else handle
 
     def prepare(self, passed: Passed, views: Mapping[str, View]) -> tuple[Launcher, list[int], list[Any]]:
         """The launcher, its pointers and the outputs. A binder does the same in its own text."""
@@ -83,7 +92,7 @@ class Plan:
         placement = tuple(
             [
                 distance if low < (distance := pointers[first] - pointers[second]) < high else None
-                for first, second, low, high in self.hazards
+                for first, second, low, high in self._hazards
             ]
         )
         if launcher := self._placements.get(placement):

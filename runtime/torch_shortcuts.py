@@ -19,11 +19,16 @@ from kernspec.runtime.binder import MISSED, sources, tensor_parameters
 from kernspec.runtime.plan import Plan, slot_indices
 from kernspec.runtime.signature import flatten, results_class
 
+MAX_PLACEMENTS = 4096
 
-def shortcut(spec: Spec, plan: Plan, parameters: Mapping[str, Any]) -> Callable[..., Any] | None:
-    """A function of the tensor parameters and a stream handle, which calls like this one or gives MISSED.
 
-    The caller must know that the scalars are the same.
+def shortcut(
+    spec: Spec, plan: Plan, parameters: Mapping[str, Any], placements: dict[Any, Any]
+) -> Callable[..., Any] | None:
+    """A function of the tensor parameters and a stream, which calls like this one or gives MISSED.
+
+    The caller must know that the scalars are the same. An operation's shortcuts share `placements`, where
+    they note the addresses that passed the checks of alignment and overlap, since most come again.
     """
     values = flatten(spec, parameters)
     tensors = {name: values[name] for name in slot_indices(spec) if values[name] is not None}
@@ -35,19 +40,14 @@ def shortcut(spec: Spec, plan: Plan, parameters: Mapping[str, Any]) -> Callable[
     first_names = {id(tensor): name for name, tensor in reversed(tensors.items())}
     pattern = tuple((name, first_names[id(tensor)]) for name, tensor in tensors.items())
     needs_no_grad = any(tensor.requires_grad for tensor in tensors.values())
-    make = _maker(spec, pattern, tuple(hazard[:2] for hazard in plan.hazards), needs_no_grad)
+    make = _maker(spec, pattern, needs_no_grad)
     guard = _guard(*(tensors[name] for name, first in pattern if name == first))
-    repeat: Callable[..., Any] = make(plan, guard, plan.hazards, results_class(spec))
+    repeat: Callable[..., Any] = make(plan, guard, placements, results_class(spec))
     return repeat
 
 
 @functools.lru_cache(maxsize=1024)
-def _maker(
-    spec: Spec,
-    pattern: tuple[tuple[str, str], ...],
-    hazards: tuple[tuple[int, int], ...],
-    needs_no_grad: bool,
-) -> Any:
+def _maker(spec: Spec, pattern: tuple[tuple[str, str], ...], needs_no_grad: bool) -> Any:
     """`pattern` pairs each passed tensor with the first that is the same object: a guard takes each once."""
     slots, text, passed = slot_indices(spec), sources(spec), dict(pattern)
     outputs = spec.with_role(Role.OUTPUT)
@@ -62,7 +62,7 @@ def _maker(
         tensors={slots[name]: text[name] for name in passed},
         slots=len(slots),
         alignment=ALIGNMENT,
-        hazards=hazards,
+        max_placements=MAX_PLACEMENTS,
         allocated=[
             {"name": each.name, "slot": slots[each.name]}
             for each in outputs
@@ -71,6 +71,7 @@ def _maker(
         outputs=[each.name for each in outputs],
     )
     namespace: dict[str, Any] = {
+        "_len": len,
         "_MISSED": MISSED,
         "_AttributeError": AttributeError,
         "_gradients_enabled": torch.is_grad_enabled,

@@ -103,6 +103,16 @@ def test_a_repeated_call_still_refuses_bad_arguments(load, device):
             op(**{"x": x, "y": y, "out": out} | bad)
 
 
+def test_addresses_that_never_repeat_are_not_all_remembered(load):
+    from kernspec.runtime.torch_shortcuts import MAX_PLACEMENTS
+
+    op, x, outputs = load("axpy"), torch.ones(4), torch.zeros(MAX_PLACEMENTS + 10, 4)
+    for out in outputs:
+        op(x, x, out=out)
+    assert outputs.unique().tolist() == [3]
+    assert 0 < len(op._placements) <= MAX_PLACEMENTS
+
+
 def test_a_repeated_call_notices_optional_tensors_and_records(load, device):
     op, x, calls = load("window"), counts(2, 6, device=device), counts(2, device=device)
     window, staged = op.records["Window"](0, 6, [0]), torch.zeros(2, 6, dtype=torch.int64, device=device)
