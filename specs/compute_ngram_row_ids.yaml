@@ -63,9 +63,9 @@ kernel:
       order = head // params.heads_per_ngram + 2
       hash = xor(uint64(seen(back)) * params.layer_multipliers[back] for back in range(order))
       row_ids[b, s, head] = int64(hash) % params.head_vocab_sizes[head] + params.head_offsets[head]
-      if not aliased(next_token_history, token_history) and s == 0:
-          if head < context:
-              next_token_history[b, head] = token(seq_len - context + head)
+      if not aliased(next_token_history, token_history) and s == seq_len - 1:
+          for back in range(context):
+              next_token_history[b, context - 1 - back] = token(s - back)
   # A history that is updated in place must wait until every row has read it.
   - template: map
     when: aliased(next_token_history, token_history) or seq_len == 0

@@ -31,7 +31,7 @@ reference: |
   output_buffer[...] = slabs.reshape(output_buffer.shape)
 kernel:
   template: map
-  over: {b: batch, s: seq_len, layer: layers, h: hidden}
+  over: {layer: layers, b: batch, s: seq_len, h: hidden}
   body: |
     token = input_ids[b, s]
     place = b * seq_len + s

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
 from kernspec.codegen.formula import logic, memory
-from kernspec.codegen.formula.graph import ZERO, Index, Node, Op, live, walk
+from kernspec.codegen.formula.graph import FROM_MEMORY, ZERO, Index, Node, Op, live, walk
 from kernspec.codegen.formula.memory import Effect, Formula, Loop
 from kernspec.codegen.formula.rewrite import Rewriter, rebuilt
 
@@ -21,22 +21,39 @@ def with_demand(formula: Formula) -> Formula:
     return replace(formula, effects=masking.effects(formula.effects))
 
 
+def _needs(formula: Formula, relax: Callable[[Node, Need], Need]) -> dict[Node, Need]:
+    """The need of every node. `relax` may drop conditions, which the node's args then lose too."""
+    needs: dict[Node, Need] = {}
+
+    def use(node: Node, need: Need) -> None:
+        needs[node] = tuple(each for each in needs.get(node, need) if each in need)[:_MAX_CONDITIONS]
+
+    for effect in memory.flatten(formula.effects):
+        if isinstance(effect, Loop):
+            use(effect.count, ())
+        else:
+            use(effect.active, ())
+            for node in (*effect.position, effect.value):
+                use(node, logic.parts_of(effect.active))
+    for node in reversed(list(walk(memory.nodes_of(formula.effects)))):
+        needs[node] = relax(node, needs[node])
+        for arg, need in _needs_of_args(node, needs[node]):
+            use(arg, need)
+    return needs
+
+
+def _across_points(node: Node, need: Need) -> Need:
+    """A sum that several points use is worked out once, whichever of them wants it."""
+    if node.op is Op.REDUCE:
+        return tuple(condition for condition in need if condition.indices <= node.indices)
+    return () if node.op is Op.PREFIX else need
+
+
 class _Masking(Rewriter):
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula.notes)
-        self.row_indices = frozenset(formula.over[:-1])
-        self.needs: dict[Node, Need] = {}
-        for effect in memory.flatten(formula.effects):
-            if isinstance(effect, Loop):
-                self._use(effect.count, ())
-            else:
-                self._use(effect.active, ())
-                for node in (*effect.position, effect.value):
-                    self._use(node, logic.parts_of(effect.active))
-        for node in reversed(list(walk(memory.nodes_of(formula.effects)))):
-            self.needs[node] = self._hoisted(node, self.needs[node])
-            for arg, need in _needs_of_args(node, self.needs[node]):
-                self._use(arg, need)
+        self.over, self.row_indices = frozenset(formula.over), frozenset(formula.over[:-1])
+        self.needs, self.unhoisted = _needs(formula, self._hoisted), _needs(formula, _across_points)
 
     def effects(self, effects: Iterable[Effect]) -> tuple[Effect, ...]:
         return tuple(map(self._effect, effects))
@@ -45,6 +62,8 @@ class _Masking(Rewriter):
         args = [self.done[arg] for arg in node.args]
         if node.op is Op.READ:
             args[1] = self._wanted(node)
+        elif node.op is Op.SEARCH:
+            args[2] = logic.all_of(*map(self, filter(self._is_of_point, self.unhoisted[node])))
         elif node.op is Op.REDUCE and not args[0].is_constant:
             args[0] = logic.choose(self._wanted(node), args[0], ZERO)
         return rebuilt(node, args)
@@ -56,24 +75,23 @@ class _Masking(Rewriter):
         active = logic.all_of(self(effect.active), self(effect.tensor.holds(effect.position)))
         return replace(effect, position=position, value=self(effect.value), active=active)
 
-    def _use(self, node: Node, need: Need) -> None:
-        earlier = self.needs.get(node, need)
-        self.needs[node] = tuple(condition for condition in earlier if condition in need)[:_MAX_CONDITIONS]
-
     def _hoisted(self, node: Node, need: Need) -> Need:
         """Drop the conditions that would tie `node` to indices that it does not depend on.
 
         A tensor that is written keeps them: an element that the formula does not read may be another's.
         """
-        if node.op is Op.PREFIX:
+        if node.op is not Op.READ or node.data.is_written:
+            return _across_points(node, need)
+        # One value for a whole row costs nothing to read, and to wait for its condition would.
+        if node.data.entries is not None or node.indices <= self.row_indices:
             return ()
-        if node.op is Op.READ and not node.data.is_written:
-            # One value for a whole row costs nothing to read, and to wait for its condition would.
-            if node.data.entries is not None or node.indices <= self.row_indices:
-                return ()
-        elif node.op is not Op.REDUCE:
-            return need
         return tuple(condition for condition in need if condition.indices <= node.indices)
+
+    def _is_of_point(self, condition: Node) -> bool:
+        """Whether a condition follows from the point's indices, with no read."""
+        return condition.indices <= self.over and not any(
+            node.op in FROM_MEMORY for node in walk([condition])
+        )
 
     def _wanted(self, node: Node) -> Node:
         return logic.all_of(*map(self, self.needs.get(node, ())))

@@ -77,13 +77,14 @@ def derived_entry(value: Node, suffix: str, function: Callable[[int], int]) -> N
     return read(derived, value.args[2:], value.args[0])
 
 
-def search(tensor: Tensor, value: Node) -> Node:
+def search(tensor: Tensor, value: Node, wanted: Node = TRUE) -> Node:
     """How many elements of an ascending tensor of rank 1 are at most `value`."""
     value = promote(value, constant(0, tensor.dtype))[0]
     (length,) = tensor.shape
     if length.high <= 0:
         return ZERO
-    return make(Op.SEARCH, INT64, (length, value), tensor, bounds=(0, length.high))
+    args = length, value, wanted
+    return make(Op.SEARCH, INT64, args, tensor, bounds=(0, length.high), indices=value.indices)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ def rebuilt(node: Node, args: Sequence[Node]) -> Node:
             return operators.c_operator(node.data, *args)
         case Op.READ:
             return memory.read(node.data, args[2:], args[0], args[1])
+        case Op.SEARCH:
+            return memory.search(node.data, args[1], args[2])
         case Op.REDUCE:
             return reductions.build(node.data, node, args)
         case Op.PREFIX:
@@ -48,9 +50,9 @@ def rebuilt(node: Node, args: Sequence[Node]) -> Node:
 class Rewriter:
     """Call it on a node. A subclass overrides `visit`, and rewrites the args of what it does not `enter`."""
 
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, notes: Notes, replacements: Mapping[Node, Node] | None = None) -> None:
         self.notes = notes
-        self.done: dict[Node, Node] = {}
+        self.done = dict(replacements or {})
 
     def __call__(self, root: Node) -> Node:
         for node in walk([root], lambda each: each not in self.done and self.enter(each)):

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kernspec.codegen.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64
-from kernspec.codegen.formula.graph import TRUE, ZERO, Index, Node, Op, Run, index_value, walk
+from kernspec.codegen.formula.graph import FROM_MEMORY, TRUE, ZERO, Index, Node, Op, Run, index_value, walk
 from kernspec.codegen.formula.memory import Notes, Tensor
 from kernspec.codegen.kernels import cpp
 from kernspec.codegen.kernels.blocks import Blocks, Names
@@ -20,7 +20,6 @@ from kernspec.codegen.kernels.origins import Origins
 from kernspec.codegen.kernels.placement import lane_of, pack_start
 from kernspec.codegen.program import Buffer, Param, Pointer, Stride
 
-FROM_MEMORY = (Op.LOAD, Op.SEARCH, Op.REDUCE, Op.PICK, Op.PREFIX)
 _TESTS = (Op.LESS, Op.EQUAL)
 _LONGEST_UNNAMED = 90  # characters
 

@@ -22,7 +22,7 @@ from kernspec.codegen.formula.graph import (
     make,
 )
 from kernspec.codegen.formula.integers import Linear
-from kernspec.codegen.formula.memory import Effect, Formula, Loop, Store, Tensor
+from kernspec.codegen.formula.memory import Effect, Formula, Loop, Notes, Store, Tensor
 from kernspec.codegen.formula.reductions import Reduction
 from kernspec.codegen.formula.rewrite import Rewriter
 from kernspec.codegen.program import Stride
@@ -50,11 +50,10 @@ class Plan:
 
 class Placement(Rewriter):
     def __init__(self, formula: Formula, plan: Plan, parent: Placement | None = None) -> None:
-        super().__init__(formula.notes)
+        super().__init__(formula.notes, plan.known)
         self.formula = formula
         self.plan = plan
         self.parent = parent
-        self.done.update(plan.known)
         self.own = {index: sweep for sweep in plan.sweeps for index in sweep.values}
         self.has_point: Node = (
             parent.has_point if parent else logic.all_of(*(each.is_live for each in plan.sweeps))
@@ -83,8 +82,7 @@ class Placement(Rewriter):
             case Op.READ:
                 return self._load(node)
             case Op.SEARCH:
-                args = (*map(self, node.args), _stride(node.data, 0) or ONE)
-                return make(Op.SEARCH, INT64, args, node.data, bounds=(node.low, node.high))
+                return self._search(node)
             case Op.REDUCE:
                 return self._reduction(node)
             case Op.PREFIX:
@@ -125,6 +123,25 @@ class Placement(Rewriter):
         if active == FALSE:
             return constant(0, read.dtype)
         return make(Op.LOAD, read.dtype, (offset, active), tensor, bounds=(read.low, read.high))
+
+    def _search(self, node: Node) -> Node:
+        """A search is a chain of loads, which a thread is spared when none of its points wants the result."""
+        length, value, wanted = map(self, node.args)
+        if wanted != TRUE and not node.data.is_written:
+            length = logic.choose(
+                self._at_some_point(logic.all_of(self.has_point, wanted), value), length, ZERO
+            )
+        args = length, value, _stride(node.data, 0) or ONE
+        return make(Op.SEARCH, INT64, args, node.data, bounds=(node.low, node.high))
+
+    def _at_some_point(self, condition: Node, user: Node) -> Node:
+        """A condition with only the indices of `user` that holds wherever `condition` can."""
+        for index in sorted(condition.indices - user.indices, key=lambda each: each.name):
+            if not index.is_unrolled:
+                return TRUE
+            steps = (Rewriter(Notes(), {index_value(index): constant(at)}) for at in range(index.count.data))
+            condition = logic.any_of(*(step(condition) for step in steps))
+        return condition
 
     def _reduction(self, node: Node) -> Node:
         (index,) = node.data.indices

@@ -28,12 +28,16 @@ _FULL_ROW = 64  # packs: enough for a warp and all its slots
 
 
 def schedule(job: Job) -> list[Kernel]:
-    last = job.formula.over[-1:]
-    accesses = {index: stores_along(job.formula, index) for index in last}
+    return [_kernel(job, width) for width in store_widths(job.formula)]
+
+
+def store_widths(formula: Formula) -> list[Width]:
+    """Packs as wide as one store of the largest dtype allows."""
+    accesses = {index: stores_along(formula, index) for index in formula.over[-1:]}
     largest = max(
         (access.tensor.dtype.size for each in accesses.values() for access in each), default=ALIGNMENT
     )
-    return [_kernel(job, width) for width in widths(job.formula, accesses, ALIGNMENT // largest)]
+    return widths(formula, accesses, ALIGNMENT // largest)
 
 
 def stores_along(formula: Formula, index: Index) -> list[Access]:

@@ -6,82 +6,81 @@ A kernel of its own works out those totals, so no block ever waits for another. 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from kernspec.codegen.dtypes import BOOL, INT32, INT64, UINT64, DType
 from kernspec.codegen.formula import integers, logic, memory
 from kernspec.codegen.formula.bindings import from_host
-from kernspec.codegen.formula.graph import (
-    FALSE,
-    ONE,
-    ZERO,
-    Index,
-    Node,
-    Op,
-    Run,
-    constant,
-    index_value,
-    walk,
-)
+from kernspec.codegen.formula.graph import FALSE, ONE, ZERO, Index, Node, Op, Run, constant, index_value, walk
 from kernspec.codegen.kernels import cpp, sizes
 from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.families import map as map_family
-from kernspec.codegen.kernels.families.points import BLOCK, Width, thread_in_block, unflatten, within
+from kernspec.codegen.kernels.families.points import (
+    BLOCK,
+    Width,
+    thread_in_block,
+    unflatten,
+    unrolled,
+    within,
+)
 from kernspec.codegen.kernels.families.rounds import loads_before, partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
 
-_THREADS, _UNROLL = 512, 8
+_THREADS = 512
+_POINTS = 8  # of a thread, in one tile
 _SM_THREADS = 2048
 
 
 def schedule(job: Job) -> list[Kernel]:
     if not any(node.op is Op.PREFIX for node in walk(memory.nodes_of(job.formula.effects))):
         return map_family.schedule(job)
-    return _Schedule(job).kernels()
+    return [
+        kernel for width in map_family.store_widths(job.formula) for kernel in _Schedule(job, width).kernels()
+    ]
 
 
 class _Schedule:
-    def __init__(self, job: Job) -> None:
-        self.job, self.text = job, macros("families/scan.cu.j2")
-        self.threads, depth = job.knobs.get("threads") or _THREADS, job.knobs.get("unroll") or _UNROLL
-        counts = Width().counts(job.formula, job.formula.over)
-        points, tile = sizes.total(counts), constant(self.threads * depth)
-        tiles = integers.ceil_div(points, tile)
+    def __init__(self, job: Job, width: Width) -> None:
+        self.job, self.width, self.text = job, width, macros("families/scan.cu.j2")
+        self.threads = job.knobs.get("threads") or _THREADS
+        self.depth = job.knobs.get("unroll") or max(_POINTS // width.lanes, 1)
+        counts = width.counts(job.formula, job.formula.over)
+        packs, tile = sizes.total(counts), constant(self.threads * self.depth)
+        tiles = integers.ceil_div(packs, tile)
         per_block = integers.ceil_div(tiles, integers.scale(sizes.SM_COUNT, _SM_THREADS // self.threads))
-        run = from_host(sizes.on_host(integers.multiply(per_block, tile)), (1, 2**31 - 1))
-        self.run = job.named(run, "block_points")
-        self.blocks = integers.ceil_div(points, self.run)
-        self.has_several = integers.less(ONE, tiles)
+        run = from_host(sizes.on_host(integers.multiply(per_block, tile)), (1, 2**30))
+        self.run = job.named(run, "block_share")
+        self.blocks = integers.ceil_div(packs, self.run)
+        self.has_several = logic.all_of(width.when, integers.less(ONE, tiles))
         self.start = Index("start", self.run, Run.LOOP, tile)
-        self.slot = Index("slot", constant(depth), Run.SLOTS)
-        self.effects = Placement(job.formula, Plan([self._sweep(counts)])).effects(job.formula.effects)
+        (slot, slots), (lane, lanes) = unrolled(Run.SLOTS, self.depth), unrolled(Run.LANES, width.lanes)
+        self.points, self.point = (*slots, *lanes), integers.add(integers.scale(slot, width.lanes), lane)
+        plan = Plan([self._sweep(counts, slot, lane)], width.sizes)
+        self.effects = Placement(job.formula, plan).effects(job.formula.effects)
         self.sums = [node for node in walk(memory.nodes_of(self.effects)) if node.op is Op.PREFIX]
         room = logic.choose(self.has_several, self.blocks, ZERO)
-        self.buffers = {node: partials(job, "", number, room) for number, node in enumerate(self.sums)}
+        self.buffers = {node: partials(job, width.suffix, at, room) for at, node in enumerate(self.sums)}
 
     def kernels(self) -> list[Kernel]:
-        needs_totals = self.has_several != FALSE
-        return [
-            *(self._totals(*each) for each in enumerate(rounds(self.sums, self.sums)) if needs_totals),
-            self._stores(),
-        ]
+        each_round = rounds(self.sums, self.sums) if self.has_several != FALSE else []
+        return [*(self._totals(*each) for each in enumerate(each_round, 1)), self._stores()]
 
-    def _sweep(self, counts: Sequence[Node]) -> Sweep:
-        """The order of ks::scan_tile: a warp takes a run of points, 32 at a time."""
+    def _sweep(self, counts: Sequence[Node], slot: Node, lane: Node) -> Sweep:
+        """The order of ks::scan_warp: a warp takes a run of packs, 32 at a time."""
         named, thread, warp = self.job.named, thread_in_block(self.threads), constant(32)
-        reach, ahead = 32 * self.slot.count.data, integers.scale(index_value(self.slot), 32)
+        ahead = integers.scale(slot, 32)
         first = integers.add(
-            integers.multiply(BLOCK, self.run),
+            named(integers.multiply(BLOCK, self.run), "before_block"),
             index_value(self.start),
-            integers.scale(integers.quotient(thread, warp), reach),
-            integers.remainder(thread, warp),
+            integers.scale(named(integers.quotient(thread, warp), "warp"), 32 * self.depth),
+            named(integers.remainder(thread, warp), "in_warp"),
         )
-        is_live = within(self.job, named(first, "first_point"), ahead, sizes.total(counts))
-        values = unflatten(named(integers.add(first, ahead), "point"), self.job.formula.over, counts)
-        return Sweep(values, is_live, (self.start, self.slot))
+        is_live = within(self.job, first, ahead, sizes.total(counts))
+        values = unflatten(named(integers.add(first, ahead), "pack"), self.job.formula.over, counts, lane)
+        return Sweep(values, is_live, (self.start, *self.points))
 
     def _totals(self, number: int, sums: Sequence[Node]) -> Kernel:
         terms = [node.args[0] for node in sums]
@@ -89,7 +88,7 @@ class _Schedule:
         states = [self._state(out, node, "_in_block") for node in sums]
         with self._tiles(out, terms):
             out.prefetch(terms)
-            with out.loops([self.slot]):
+            with out.loops(self.points):
                 for state, term in zip(states, terms, strict=True):
                     out.line(self.text.add(state, out.code(term)), term)
         out.line(self.text.merge(1, self.threads, states))
@@ -97,7 +96,7 @@ class _Schedule:
             out.line(self.text.leave_partial(out.buffer(self.buffers[node], is_written=True), state))
         return self.job.kernel(
             out,
-            suffix=f"_totals_{number + 1}",
+            suffix=f"{self.width.suffix}_totals_{number}",
             about=self.text.about_totals(),
             blocks=self.blocks,
             threads=self.threads,
@@ -106,12 +105,14 @@ class _Schedule:
         )
 
     def _stores(self) -> Kernel:
-        nodes = memory.nodes_of(self.effects)
+        nodes, width = memory.nodes_of(self.effects), self.width
         out = self.job.emitter(nodes)
         with self._tiles(out, nodes):
-            write_effects(out, self.effects, [self.slot])
-        about = self.text.about(self.threads, self.slot.count.data)
-        return self.job.kernel(out, suffix="", about=about, blocks=self.blocks, threads=self.threads)
+            write_effects(out, self.effects, self.points)
+        about = self.text.about(self.threads * self.depth * width.lanes, self.depth, width.lanes)
+        return self.job.kernel(
+            out, suffix=width.suffix, about=about, blocks=self.blocks, threads=self.threads, when=width.when
+        )
 
     def _state(self, out: Emitter, node: Node, suffix: str) -> str:
         name = out.name(node, "count", suffix)
@@ -123,24 +124,36 @@ class _Schedule:
         """Open the loop over this block's tiles, with the prefix sums that `roots` need worked out in it."""
         carries = {node: self._state(out, node, "_so_far") for node in walk(roots) if node.op is Op.PREFIX}
         with out.loops([self.start], self.run):
+            start = out.code(index_value(self.start))
             out.prefetch(loads_before(roots, carries))
             if carries and self.has_several != FALSE:
                 buffers = [out.buffer(self.buffers[node]) for node in carries]
-                start = out.code(index_value(self.start))
                 out.line(self.text.carry_in(start, buffers, list(carries.values()), self.threads))
-            for node, carry in carries.items():
-                self._scan(out, node, carry)
+            if carries:
+                out.line(self.text.wait_for_last_tile(start))
+            for sums in rounds(roots, carries):
+                self._scan(out, {node: carries[node] for node in sums})
             yield
 
-    def _scan(self, out: Emitter, node: Node, carry: str) -> None:
-        (term,), total = node.args, _total_type(node)
-        element, local = (BOOL, INT32) if term.dtype is BOOL else (total, total)
-        terms, sums = out.name(node, "count", "_terms"), out.name(node, "count")
-        out.prefetch([term])
-        out.keep(terms, element.c_name, [self.slot], lambda: out.code(term).text, node)
-        out.line(self.text.scan(sums, terms, carry, total.c_name, local.c_name, self.slot.count.data), node)
-        value = cpp.Code(sums + out.subscripts([self.slot]))
-        out.blocks.open[-1].values[node] = cpp.cast(value, total, cpp.c_type(node))
+    def _scan(self, out: Emitter, carries: Mapping[Node, str]) -> None:
+        names = {
+            node: [out.name(node, "count", end) for end in ("_in_warp", "_of_warp", "_before")]
+            for node in carries
+        }
+        for node, (in_warp, of_warp, _) in names.items():
+            (term,) = node.args
+            local = (INT32 if term.dtype is BOOL else _total_type(node)).c_name
+            out.prefetch([term])
+            out.line(self.text.terms(in_warp, local, self.depth * self.width.lanes))
+            with out.loops(self.points):
+                out.line(f"{in_warp}[{out.code(self.point)}] = {out.code(term)};", node)
+            out.line(self.text.scan_warp(in_warp, of_warp, local, self.depth, self.width.lanes), node)
+        out.line(self.text.wait_for_warps())
+        for node, (in_warp, of_warp, before) in names.items():
+            total = _total_type(node)
+            out.line(self.text.before_warp(before, total.c_name, of_warp, carries[node]), node)
+            value = cpp.infix(cpp.Code(before), "+", cpp.Code(f"{in_warp}[{out.code(self.point)}]"))
+            out.blocks.open[-1].values[node] = cpp.cast(value, total, cpp.c_type(node))
 
 
 def _total_type(node: Node) -> DType:
