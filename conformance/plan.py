@@ -27,6 +27,7 @@ MAX_FLAGS = 3  # the static bools that are tried in every combination
 
 _EDGE_SIZES = (7, 257, 33, 9, 255, 31)  # one either side of a vector, a warp and a block
 _OTHER_SIZES = (32, 1025, 8, 129, 64, 17, 256, 1023, 16, 127, 1024, 15, 65, 63, 513, 128, 2049)
+_SEVERAL_BLOCKS = 4099  # however short a row is
 _STYLES = (Style.EDGES, Style.DOMINANT, Style.SPECIAL, Style.EXTREMES, Style.TIES, Style.PLAIN, Style.EDGES)
 _STRIDED = (View.STEPPED, View.TRANSPOSED, View.REVERSED, View.BROADCAST)
 _MIXED = (View.DENSE, View.PITCHED, View.STEPPED, View.DENSE, View.MISALIGNED)
@@ -122,6 +123,9 @@ def drawn_cases(spec: Spec, base: Case, count: int) -> Iterator[Case]:
     """Cases that differ in their dynamic sizes and their values. More of them only adds to the end."""
     number = base.seed[-1]
     dims = dynamic_sizes(spec, base)
+    axes = (axis for each in spec.arguments.values() if each.is_written for axis in each.shape or ())
+    shaping = through_defines(spec, (name for axis in axes for name in axis.names))
+    written = [dim for dim in dims if dim in shaping]
     drawn = 0
     for index in range(count):
         wishes = {}
@@ -131,6 +135,8 @@ def drawn_cases(spec: Spec, base: Case, count: int) -> Iterator[Case]:
             wishes = dict.fromkeys(dims, 1)
         elif may_be_tiny and index % 3 == 1:
             wishes = {_turned(dims, number + index // 6)[0]: index % 2}
+        elif index % DEFAULT_CASES == DEFAULT_CASES - 1 and written:
+            wishes = {_turned(written, number + index // DEFAULT_CASES)[0]: _SEVERAL_BLOCKS}
         elif dims:
             # Each group goes on from about where the last one stopped, so that every dim meets every size.
             sizes = _OTHER_SIZES if drawn % 2 else _EDGE_SIZES

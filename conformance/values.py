@@ -70,7 +70,7 @@ def draw_array(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain,
 
 
 def draw_edge(rng: np.random.Generator, domain: Domain) -> int | bool:
-    """An integer scalar where a comparison turns. One draw for each case would seldom land there by chance."""
+    """An integer scalar where a comparison turns. A single draw would seldom land there by chance."""
     lowest, highest = _integer_bounds(domain)
     edges = [-1, 0, *(extent + step for extent in domain.extents[:1] for step in (-1, 0))]
     edges = [edge for edge in edges if lowest <= edge <= highest] or [lowest]

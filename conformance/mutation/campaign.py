@@ -149,8 +149,6 @@ class _Campaign:
 
     def _is_open(self, mutant: Mutant, variant: _Variant) -> bool:
         """Survivors cost nearly all the time, so one gets only so many drawn cases, and every listed one."""
-        if any(map(mutant.is_named_by, self.spec.tests.equivalent)):
-            return not self._is_caught(mutant.site) and not self.tries[mutant.site]
         has_turns = self.tries[mutant.site] < ROUNDS * self.cases or variant.is_listed
         return has_turns and not self._is_caught(mutant.site)
 

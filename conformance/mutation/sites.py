@@ -67,7 +67,7 @@ class Mutant:
         return ": ".join(filter(None, (self.function, self.statement, self.change)))
 
     def is_named_by(self, entry: str) -> bool:
-        """An entry of `tests.equivalent` may leave out the function, the statement, or all from the arrow on."""
+        """An entry may leave out the function, the statement, or all from the arrow on."""
         return general(entry) in self._spellings
 
     @functools.cached_property
