@@ -31,7 +31,7 @@ reference: |
   output_buffer[...] = slabs.reshape(output_buffer.shape)
 kernel:
   template: map
-  over: {layer: layers, b: batch, s: seq_len, h: hidden}
+  over: {layer: layers, b: batch, s: seq_len, h: hidden}  # in this order the stores are sequential
   body: |
     token = input_ids[b, s]
     place = b * seq_len + s

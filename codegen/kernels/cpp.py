@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from kernspec.codegen.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
 from kernspec.codegen.formula.casts import to_float32
-from kernspec.codegen.formula.graph import Node, Op
+from kernspec.codegen.formula.graph import Node, Op, Run
 
 
 class Binding(enum.IntEnum):
@@ -103,6 +103,10 @@ def spell(node: Node, args: Sequence[Code]) -> Code:
             return Code(test.text, test.binding, infix(args[0], opposite, args[1]))
         case Op.NOT:
             return _not(args[0])
+        case Op.ALL if any(index.run is Run.LANES for index in node.indices):
+            # For each element, a short circuit would cost a branch.
+            either = Code(" | ".join(_not(arg).at_least(Binding.SIGN) for arg in args), Binding.BITS)
+            return Code(" & ".join(arg.at_least(Binding.SIGN) for arg in args), Binding.BITS, either)
         case Op.ALL:
             either = Code(" || ".join(_not(arg).at_least(Binding.BITS) for arg in args), Binding.OR)
             return Code(" && ".join(arg.at_least(Binding.AND) for arg in args), Binding.AND, either)

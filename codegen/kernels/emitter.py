@@ -13,12 +13,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from kernspec.codegen.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64
 from kernspec.codegen.formula.graph import FROM_MEMORY, TRUE, ZERO, Index, Node, Op, Run, index_value, walk
 from kernspec.codegen.formula.memory import Notes, Tensor
-from kernspec.codegen.kernels import cpp
+from kernspec.codegen.kernels import cpp, sizes
 from kernspec.codegen.kernels.blocks import Blocks, Names
 from kernspec.codegen.kernels.cpp import Code, c_type
 from kernspec.codegen.kernels.origins import Origins
 from kernspec.codegen.kernels.placement import lane_of, pack_start
-from kernspec.codegen.program import Buffer, Param, Pointer, Stride
+from kernspec.codegen.program import Buffer, Param, Pointer, Stride, Value
+from kernspec.codegen.syntax import Expr
 
 _TESTS = (Op.LESS, Op.EQUAL)
 _LONGEST_UNNAMED = 90  # characters
@@ -32,6 +33,7 @@ class Emitter:
         self.blocks = Blocks()
         self.params: dict[Param, str] = {}
         self.tables: dict[str, Tensor] = {}
+        self.row_indices: set[Node] = set()  # the loads that a family wants to stay in the cache
         roots = list(roots)
         self._uses = Counter([*roots, *(arg for node in walk(roots) for arg in node.args)])
 
@@ -162,7 +164,7 @@ class Emitter:
                 return Code(self.param(node.data, text, self.notes.names.get(node, text)))
             case Op.BUILTIN:
                 return self._named(node, Code(node.data), node.data.partition("Idx")[0])
-        code = cpp.spell(node, args)
+        code = self._by_reciprocal(node, args) or cpp.spell(node, args)
         is_widening = node.op is Op.CONVERT and node.dtype is FLOAT32 and node.args[0].dtype.is_small_float
         if is_widening and (pack := self.blocks.pack(node.args[0])):
             code = Code(f"ks::widen({pack}, {self.names.of(('lane',), 'lane')})")
@@ -177,6 +179,19 @@ class Emitter:
                 "holds" if node.dtype is BOOL else node.op.name.lower() if node.dtype is INT64 else "value",
             )
         return code
+
+    def _by_reciprocal(self, node: Node, args: Sequence[Code]) -> Code | None:
+        """A division by a size, for which the host has a cheaper way than every thread."""
+        if node.op not in (Op.QUOTIENT, Op.REMAINDER):
+            return None
+        a, b = node.args
+        if b.is_constant or min(a.low, b.low) < 0 or not sizes.host_knows(b):
+            return None
+        reciprocal = Value(Expr(f"{2**64 - 1} // {sizes.on_host(b)}"), UINT64)
+        name = self.param(reciprocal, reciprocal.value.text, f"{args[1]}_reciprocal")
+        return cpp.cast(
+            Code(f"ks::{node.op.name.lower()}_by({args[0]}, {args[1]}, {name})"), INT64, c_type(node)
+        )
 
     def _named(self, node: Node, code: Code, wish: str) -> Code:
         if code.text.isidentifier():
@@ -210,11 +225,12 @@ class Emitter:
             )
             code = Code(here.packs[node].text + self.subscripts([lane]))
         else:
+            function = "load_index" if node in self.row_indices else "load"
             code = self.keep(
                 self.name(node, f"{tensor.name}_value"),
                 tensor.dtype.c_name,
                 indices,
-                lambda: f"ks::load({self.address(tensor, offset)}{self.flag(active)})",
+                lambda: f"ks::{function}({self.address(tensor, offset)}{self.flag(active)})",
                 node,
             )
         here.values[node] = cpp.cast(code, tensor.dtype, c_type(node))

@@ -81,6 +81,8 @@ class Placement(Rewriter):
                 return self.own[node.data].is_live if node.data in self.own else TRUE
             case Op.READ:
                 return self._load(node)
+            case Op.SELECT:
+                return _without_idle_choice(super().visit(node))
             case Op.SEARCH:
                 return self._search(node)
             case Op.REDUCE:
@@ -184,6 +186,17 @@ def pack_start(tensor: Tensor, offset: Node, active: Node) -> Node | None:
     start = Linear.of((offset, 1), (index_value(lane), -1))
     unit = min(lane.count.data, ALIGNMENT // tensor.dtype.size)
     return None if any(map(lane_of, start.terms)) or start.multiple % unit else start.node()
+
+
+def _without_idle_choice(node: Node) -> Node:
+    """A choice between a load and 0 is the load, if that is only active when it is chosen."""
+    if node.op is Op.SELECT:
+        condition, a, b = node.args
+        for load, other, when in (a, b, condition), (b, a, logic.negate(condition)):
+            is_or_zero = load.op is Op.LOAD and other == constant(0, other.dtype)
+            if is_or_zero and set(logic.parts_of(when)) <= set(logic.parts_of(load.args[1])):
+                return load
+    return node
 
 
 def _loop(index: Index, count: Node) -> Sweep:

@@ -68,7 +68,7 @@ def _pack(out: Emitter, value: Node, lane: Index, wish: str, depth: int = 8) -> 
         return Code(f"{pack_type}{{}}")
     if value.op is Op.SELECT and depth and not lane_of(value.args[0]):
         a, b = (_pack(out, branch, lane, wish, depth - 1) for branch in value.args[1:])
-        return cpp.choice(out.code(value.args[0]), a, b)
+        return Code(f"ks::choose({out.code(value.args[0])}, {a}, {b})")
     if (
         value.op is Op.CONVERT
         and value.dtype.is_float

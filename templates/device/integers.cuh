@@ -11,26 +11,27 @@ KS_FN T max(T a, T b) {
   return a < b ? b : a;
 }
 
-template <class T>
-KS_FN bool divides_in_32_bits(T a, T b) {
-#ifdef __CUDA_ARCH__  // whose compiler makes this test by itself
-  return sizeof(T) == 4;
-#else
-  return sizeof(T) == 4 || (uint64_t(a) | uint64_t(b)) >> 32 == 0;
-#endif
-}
-
 // For operands that are known not to be negative, which spares the work on signs.
 template <class T>
 KS_FN T quotient(T a, T b) {
   if (b == 0) return 0;
-  return divides_in_32_bits(a, b) ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
+  return sizeof(T) == 4 ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
 }
 
 template <class T>
 KS_FN T remainder(T a, T b) {
   if (b == 0) return 0;
-  return divides_in_32_bits(a, b) ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
+  return sizeof(T) == 4 ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
+}
+
+// The same with no division, from the host's reciprocal = (2^64 - 1) / b. Its estimate is at most one short.
+KS_FN int64_t quotient_by(int64_t a, int64_t b, uint64_t reciprocal) {
+  const uint64_t estimate = __umul64hi(a, reciprocal);
+  return estimate + (a - estimate * b > uint64_t(b - 1));
+}
+
+KS_FN int64_t remainder_by(int64_t a, int64_t b, uint64_t reciprocal) {
+  return b == 0 ? 0 : a - uint64_t(quotient_by(a, b, reciprocal)) * b;
 }
 
 // These two round down, as Python does.

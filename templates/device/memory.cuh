@@ -16,6 +16,17 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   }
 };
 
+// A conditional operator would take packs of small elements apart, and this keeps them in whole words.
+template <class T, int N>
+KS_FN Pack<T, N> choose(bool condition, Pack<T, N> a, Pack<T, N> b) {
+  if constexpr (sizeof(T) < 4 && sizeof(T) * N >= 4) {
+    using InWords = Pack<uint32_t, sizeof(T) * N / 4>;
+    return bitcast<Pack<T, N>>(choose(condition, bitcast<InWords>(a), bitcast<InWords>(b)));
+  } else {
+    return condition ? a : b;
+  }
+}
+
 // On a GPU these are predicated instructions: a branch around each would keep loads from overlapping.
 #define KS_IF_ACTIVE(operand, instruction) \
   "{ .reg .pred active; setp.ne.u32 active, " operand ", 0; @active " instruction "; }"
@@ -90,6 +101,27 @@ KS_FN void store(T* to, T value, bool active = true) {
   }
 #else
   if (active) *to = value;
+#endif
+}
+
+// An id or a position that a whole row waits for. The rows that stream by must not push it out of the cache.
+template <class T>
+KS_FN T load_index(const T* from, bool active = true) {
+#if __CUDA_ARCH__ >= 800
+  const int flag = active;
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+  T value = 0;
+  if constexpr (sizeof(T) == 8) {
+    asm volatile(KS_IF_ACTIVE("%2", "ld.global.L2::cache_hint.b64 %0, [%1], %3")
+                 : "+l"(value) : "l"(from), "r"(flag), "l"(policy));
+  } else {
+    asm volatile(KS_IF_ACTIVE("%2", "ld.global.L2::cache_hint.b32 %0, [%1], %3")
+                 : "+r"(value) : "l"(from), "r"(flag), "l"(policy));
+  }
+  return value;
+#else
+  return load(from, active);
 #endif
 }
 

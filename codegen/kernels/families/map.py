@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kernspec.codegen.formula import integers, logic, memory
-from kernspec.codegen.formula.graph import TRUE, ZERO, Index, Node, Op, Run, constant, walk
+from kernspec.codegen.formula.graph import TRUE, Index, Node, Op, Run, constant, walk
 from kernspec.codegen.formula.memory import Formula
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.families.points import (
@@ -20,10 +20,9 @@ from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
-from kernspec.codegen.variant import ALIGNMENT, Layout
+from kernspec.codegen.variant import ALIGNMENT
 
 _THREADS = 256
-_WARP = 32
 _FULL_ROW = 64  # packs: enough for a warp and all its slots
 
 
@@ -64,10 +63,7 @@ def _kernel(job: Job, width: Width) -> Kernel:
         blocks = integers.ceil_div(integers.scale(rows, per_row), constant(threads))
         has_row, sweeps = integers.less(row, rows), [Sweep(unflatten(row, over[:split], counts[:split]))]
         pack = integers.add(first, integers.scale(slot, per_row))
-        if width.lanes == 1 and per_row % _WARP == 0 and per_row * depth - packs.data >= _WARP - 1:
-            pack = integers.subtract(pack, job.named(_misalignment(formula, sweeps[0]), "misalignment"))
-        is_live = logic.all_of(logic.negate(integers.less(pack, ZERO)), integers.less(pack, packs))
-        job.named(is_live, "is_real")
+        is_live = job.named(integers.less(pack, packs), "is_real")
     else:
         first = job.named(integers.add(integers.scale(BLOCK, threads * depth), thread), "first_pack")
         pack = integers.add(first, integers.scale(slot, threads))
@@ -78,6 +74,7 @@ def _kernel(job: Job, width: Width) -> Kernel:
     sweeps.append(Sweep(values, is_live, (*slots, *lanes)))
     effects = Placement(formula, Plan(sweeps, width.sizes)).effects(formula.effects)
     out = job.emitter([has_row, *memory.nodes_of(effects)])
+    out.row_indices = set(filter(_is_row_index, walk(memory.nodes_of(effects)))) if per_row >= 16 else set()
     if has_row != TRUE:
         out.line(text.leave_if(out.code(logic.negate(has_row))))
     write_effects(out, effects, (*slots, *lanes))
@@ -93,19 +90,10 @@ def _kernel(job: Job, width: Width) -> Kernel:
     )
 
 
-def _misalignment(formula: Formula, row: Sweep) -> Node:
-    """How far into a warp's worth of elements a row's first store lands. Spare threads can take that up."""
-    start = Sweep({index: ZERO for index in formula.over if index not in row.values})
-    for store in stores_along(formula, formula.over[-1]):
-        if store.tensor.layout is Layout.DENSE and all(map(_is_of_indices, store.position)):
-            offset = Placement(formula, Plan([row, start])).offset(store.tensor, store.position)
-            if not offset.indices:
-                return integers.remainder(offset, constant(_WARP))
-    return ZERO
-
-
-def _is_of_indices(axis: Node) -> bool:
-    return all(node.op in (Op.INDEX, Op.SUM, Op.CONSTANT) for node in walk([axis]))
+def _is_row_index(node: Node) -> bool:
+    if node.op is not Op.LOAD or node.indices or node.dtype.is_float or node.dtype.size < 4:
+        return False
+    return not node.data.is_written and node.data.entries is None
 
 
 def _rows(counts: list[Node], lanes: int, unroll: int) -> tuple[int, int, int]:
@@ -114,7 +102,7 @@ def _rows(counts: list[Node], lanes: int, unroll: int) -> tuple[int, int, int]:
     while split and counts[split - 1].is_constant and packs < _FULL_ROW:
         split -= 1
         packs *= counts[split].data
-    neighbours = 8 if lanes > 1 else _WARP  # the threads that together fill a cache line
+    neighbours = 8 if lanes > 1 else 32  # the threads that together fill a cache line
     usual = 2 if lanes > 1 else 8
     depth = min(unroll, packs) if unroll else min(usual, packs // neighbours)
     if depth < 2 and not (unroll and packs > 1):
