@@ -139,7 +139,8 @@ tests:
       gru_input_table: [[0, -32, -32], [0, -32, 32]]
       gru_weight_hh: [[0], [0], [0]]
       expect: {draft_token_ids: [[0, 1, 0, 1]]}
-    several_tiles_of_each_matrix: {batch: 1, steps: 1, gru_dim: 264, proj_dim: 264, pool_size: 130, vocab: 9}
+    several_tiles_of_each_matrix: &tiles
+      {batch: 1, steps: 1, gru_dim: 264, proj_dim: 264, pool_size: 130, vocab: 9}
     real_sizes: {batch: 1, steps: 2, gru_dim: 1024, proj_dim: 256, pool_size: 2048, vocab: 9}
     two_waves: {batch: 11, steps: 5, gru_dim: 8, proj_dim: 8, pool_size: 20, vocab: 9}
     ties_across_tiles:
@@ -152,6 +153,21 @@ tests:
       setup: |
         pool_codebook[:] = pool_codebook[:, :1]
         pool_base_logits = (rng.random(pool_base_logits.shape) < 0.02).astype(np.float32)
+    # With no projection the check allows only the errors of float32.
+    correction_in_float32:
+      <<: &small {batch: 2, steps: 2, gru_dim: 8, proj_dim: 8, pool_size: 20, vocab: 50}
+      setup: proj_state_weight[:] = 0
+    scores_one_bit_apart:
+      <<: *small
+      setup: |
+        pool_codebook[:] = 0
+        pool_base_logits = 1 + 2**-23 * (rng.random(pool_base_logits.shape) < 0.2)
+    correction_beyond_float16:
+      <<: *tiles
+      setup: |
+        gru_input_table[:] = np.repeat([0, -40, 40], gru_dim)  # every state is exactly 1
+        proj_state_weight[[3, -3]] = 300
+        z_proj[..., [0, 255, 256, -1]] = 10_000
 workloads:
   batch_1: &real
     Id: int32
