@@ -91,6 +91,7 @@ kernel:
       scratch.correction[b, r] = silu(z_proj[b, layout.z_row, r] + from_state)
   - template: reduce
     over: {b: batch, p: pool_size}
+    schedule: {unroll: 2}
     body: |
       bias = sum(pool_codebook[b, p, k] * scratch.correction[b, k] for k in range(proj_dim))
       score = pool_base_logits[b, layout.logits_row, p] + bias

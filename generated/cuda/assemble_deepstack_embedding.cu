@@ -10,16 +10,25 @@
 // Variant: Id=int32 T=float16 hidden=4096. Calls compile their own variant from the spec, and do not read
 // this file.
 //
-// Launch assemble_deepstack_embedding_stage1_totals_1_kernel   when: ((1 < (((batch * seq_len) + 4095) //
-// 4096)))   grid: (-1 * ((-1 * (batch * seq_len)) // ((-4096 * ((-1 * (((batch * seq_len) + 4095) // 4096))
-// // (4 * sm_count))))))   block: 512
+// Launch assemble_deepstack_embedding_stage1_totals_1_kernel   when: ((((seq_len % 2) == 0) and (1 < (((batch
+// * ((seq_len // 2))) + 2047) // 2048))))   grid: (-1 * ((-1 * (batch * ((seq_len // 2)))) // ((-2048 * ((-1
+// * (((batch * ((seq_len // 2))) + 2047) // 2048)) // (4 * sm_count))))))   block: 512
 //
-// Launch assemble_deepstack_embedding_stage1_kernel   grid: (-1 * ((-1 * (batch * seq_len)) // ((-4096 * ((-1
-// * (((batch * seq_len) + 4095) // 4096)) // (4 * sm_count))))))   block: 512
+// Launch assemble_deepstack_embedding_stage1_kernel   when: (((seq_len % 2) == 0))   grid: (-1 * ((-1 *
+// (batch * ((seq_len // 2)))) // ((-2048 * ((-1 * (((batch * ((seq_len // 2))) + 2047) // 2048)) // (4 *
+// sm_count))))))   block: 512
+//
+// Launch assemble_deepstack_embedding_stage1_narrow_totals_1_kernel   when: (((not ((seq_len % 2) == 0)) and
+// (1 < (((batch * seq_len) + 4095) // 4096))))   grid: (-1 * ((-1 * (batch * seq_len)) // ((-4096 * ((-1 *
+// (((batch * seq_len) + 4095) // 4096)) // (4 * sm_count))))))   block: 512
+//
+// Launch assemble_deepstack_embedding_stage1_narrow_kernel   when: ((not ((seq_len % 2) == 0)))   grid: (-1 *
+// ((-1 * (batch * seq_len)) // ((-4096 * ((-1 * (((batch * seq_len) + 4095) // 4096)) // (4 * sm_count))))))
+// block: 512
 //
 // Launch assemble_deepstack_embedding_stage2_kernel
-//   grid: (-1 * ((-256 * (batch * seq_len)) // 256))
-//   block: 256
+//   grid: (-1 * ((-256 * (batch * seq_len)) // 128))
+//   block: 128
 
 #include "device-helpers.cuh"
 
@@ -32,26 +41,123 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
     uint64_t* partials,
     int64_t image_token_id,
     int32_t batch,
-    int32_t seq_len,
-    int32_t block_points
+    int32_t block_share,
+    int32_t seq_len_packs
 ) {
   ks::wait_for_previous_kernel();
   auto count_in_block = ks::Sum<int64_t>::empty();
   const int32_t block = blockIdx.x;
-  const int64_t product = int64_t(block) * block_points;
+  const int64_t before_block = int64_t(block) * block_share;
   const int32_t thread = threadIdx.x;
-  const int32_t quotient = thread >> 5;
-  const int32_t remainder = thread & 31;
+  const int32_t warp = thread >> 5;
+  const int32_t in_warp = thread & 31;
   #pragma unroll 1
-  for (int64_t start = 0; start < block_points; start += 4096) {
+  for (int32_t start = 0; start < block_share; start += 2048) {
+    ks::Pack<int32_t, 2> input_ids_pack[4];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 128 - in_warp, 97);
+    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const bool is_real = slot * 32 < left;
+      input_ids_pack[slot] = ks::load_pack<2>(input_ids + (before_block * 2 + int64_t(start) * 2 + warp * 256 + in_warp * 2 + slot * 64), is_real);
+    }
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const bool is_real = slot * 32 < left;
+      #pragma unroll
+      for (int lane = 0; lane < 2; ++lane) {
+        count_in_block.add(is_real & (input_ids_pack[slot][lane] == image_token_id));
+      }
+    }
+  }
+  ks::merge_in_group<1>(512, count_in_block);
+  ks::leave_partial(partials, blockIdx.x, count_in_block);
+}
+
+// A block goes through its share in tiles of 4096 points, of which a thread takes 4 packs of 2.
+extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_kernel(
+    const int32_t* input_ids,
+    int64_t* images_before,
+    const uint64_t* partials,
+    int64_t image_token_id,
+    int32_t batch,
+    int32_t block_share,
+    int32_t seq_len_packs
+) {
+  ks::wait_for_previous_kernel();
+  auto count_so_far = ks::Sum<int64_t>::empty();
+  const int32_t block = blockIdx.x;
+  const int64_t before_block = int64_t(block) * block_share;
+  const int32_t thread = threadIdx.x;
+  const int32_t warp = thread >> 5;
+  const int32_t in_warp = thread & 31;
+  #pragma unroll 1
+  for (int32_t start = 0; start < block_share; start += 2048) {
+    ks::Pack<int32_t, 2> input_ids_pack[4];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 128 - in_warp, 97);
+    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const bool is_real = slot * 32 < left;
+      input_ids_pack[slot] = ks::load_pack<2>(input_ids + (before_block * 2 + int64_t(start) * 2 + warp * 256 + in_warp * 2 + slot * 64), is_real);
+    }
+    if (start == 0 && blockIdx.x > 0) {
+      ks::take_partials(partials, 0, blockIdx.x, count_so_far);
+      ks::merge_in_group<0>(512, count_so_far);
+    }
+    if (start > 0) __syncthreads();
+    int32_t count_in_warp[8];
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      const bool is_real = slot * 32 < left;
+      #pragma unroll
+      for (int lane = 0; lane < 2; ++lane) {
+        count_in_warp[slot * 2 + lane] = is_real & (input_ids_pack[slot][lane] == image_token_id);
+      }
+    }
+    __shared__ int32_t count_of_warp[32];
+    ks::scan_warp<4, 2>(count_in_warp, count_of_warp);
+    __syncthreads();
+    const int64_t count_before = ks::before_warp(count_of_warp, count_so_far.total);
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      ks::Pack<int64_t, 2> new_images_before;
+      #pragma unroll
+      for (int lane = 0; lane < 2; ++lane) {
+        new_images_before[lane] = count_before + count_in_warp[slot * 2 + lane];
+      }
+      const bool is_real = slot * 32 < left;
+      ks::store_pack(images_before + (before_block * 2 + int64_t(start) * 2 + warp * 256 + in_warp * 2 + slot * 64), new_images_before, is_real);
+    }
+  }
+}
+
+// Where there are several blocks, each first adds up its terms.
+extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_narrow_totals_1_kernel(
+    const int32_t* input_ids,
+    uint64_t* partials,
+    int64_t image_token_id,
+    int32_t batch,
+    int32_t seq_len,
+    int32_t block_share
+) {
+  ks::wait_for_previous_kernel();
+  auto count_in_block = ks::Sum<int64_t>::empty();
+  const int32_t block = blockIdx.x;
+  const int64_t before_block = int64_t(block) * block_share;
+  const int32_t thread = threadIdx.x;
+  const int32_t warp = thread >> 5;
+  const int32_t in_warp = thread & 31;
+  #pragma unroll 1
+  for (int32_t start = 0; start < block_share; start += 4096) {
     int32_t input_ids_value[8];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - product - start - quotient * 256 - remainder, 225);
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = product + start + quotient * 256 + remainder + slot * 32;
+      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
-      input_ids_value[slot] = ks::load(input_ids + point, is_real);
+      input_ids_value[slot] = ks::load(input_ids + pack, is_real);
     }
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
@@ -63,51 +169,54 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
   ks::leave_partial(partials, blockIdx.x, count_in_block);
 }
 
-// A block goes through its block_points in tiles of 4096, and a thread takes 8 points of each.
-extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_kernel(
+// A block goes through its share in tiles of 4096 points, of which a thread takes 8.
+extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_narrow_kernel(
     const int32_t* input_ids,
     int64_t* images_before,
     const uint64_t* partials,
     int64_t image_token_id,
     int32_t batch,
     int32_t seq_len,
-    int32_t block_points
+    int32_t block_share
 ) {
   ks::wait_for_previous_kernel();
   auto count_so_far = ks::Sum<int64_t>::empty();
   const int32_t block = blockIdx.x;
-  const int64_t product = int64_t(block) * block_points;
+  const int64_t before_block = int64_t(block) * block_share;
   const int32_t thread = threadIdx.x;
-  const int32_t quotient = thread >> 5;
-  const int32_t remainder = thread & 31;
+  const int32_t warp = thread >> 5;
+  const int32_t in_warp = thread & 31;
   #pragma unroll 1
-  for (int64_t start = 0; start < block_points; start += 4096) {
+  for (int32_t start = 0; start < block_share; start += 4096) {
     int32_t input_ids_value[8];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - product - start - quotient * 256 - remainder, 225);
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = product + start + quotient * 256 + remainder + slot * 32;
+      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
-      input_ids_value[slot] = ks::load(input_ids + point, is_real);
+      input_ids_value[slot] = ks::load(input_ids + pack, is_real);
     }
     if (start == 0 && blockIdx.x > 0) {
       ks::take_partials(partials, 0, blockIdx.x, count_so_far);
       ks::merge_in_group<0>(512, count_so_far);
     }
-    bool count_terms[8];
+    if (start > 0) __syncthreads();
+    int32_t count_in_warp[8];
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
       const bool is_real = slot * 32 < left;
-      count_terms[slot] = is_real && input_ids_value[slot] == image_token_id;
+      count_in_warp[slot] = is_real && input_ids_value[slot] == image_token_id;
     }
-    int64_t count[8];
-    ks::scan_tile<int32_t>(count_terms, count, count_so_far.total);
+    __shared__ int32_t count_of_warp[32];
+    ks::scan_warp<8, 1>(count_in_warp, count_of_warp);
+    __syncthreads();
+    const int64_t count_before = ks::before_warp(count_of_warp, count_so_far.total);
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const int64_t point = product + start + quotient * 256 + remainder + slot * 32;
+      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
-      ks::store<int64_t>(images_before + point, count[slot], is_real);
+      ks::store<int64_t>(images_before + pack, count_before + count_in_warp[slot], is_real);
     }
   }
 }
@@ -117,7 +226,7 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
 //   deepstack_embeds[b, s, h] = deepstack_features[image, h] if input_ids[b, s] == image_token_id > 0 else 0
 
 // A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 256 threads share.
-extern "C" __global__ void __launch_bounds__(256) assemble_deepstack_embedding_stage2_kernel(
+extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_stage2_kernel(
     const int32_t* input_ids,
     const float16* deepstack_features,
     float16* deepstack_embeds,
@@ -128,20 +237,22 @@ extern "C" __global__ void __launch_bounds__(256) assemble_deepstack_embedding_s
     int32_t image_rows
 ) {
   ks::wait_for_previous_kernel();
-  const int32_t row = blockIdx.x;
+  const int32_t block = blockIdx.x;
+  const int32_t thread = threadIdx.x;
+  const int64_t worker = int64_t(block) * 128 + thread;
+  const int32_t row = int32_t(worker >> 8);
   if (row >= int64_t(batch) * seq_len) return;
-  const int32_t input_ids_value = ks::load(input_ids + row);
-  const bool holds = input_ids_value == image_token_id && 0 < image_token_id;
-  const int64_t image = ks::load(images_before + row, holds);
+  const int32_t input_ids_value = ks::load_index(input_ids + row);
+  const int64_t image = ks::load(images_before + row, input_ids_value == image_token_id && 0 < image_token_id);
   ks::Pack<float16, 8> deepstack_features_pack[2];
-  const int32_t first_pack = threadIdx.x;
-  const bool holds_2 = image >= 0 && image < image_rows && input_ids_value == image_token_id && 0 < image_token_id;
+  const int32_t first_pack = int32_t(worker & 255);
+  const bool holds = image >= 0 && image < image_rows && input_ids_value == image_token_id && 0 < image_token_id;
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    deepstack_features_pack[slot] = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8 + slot * 2048), holds_2);
+    deepstack_features_pack[slot] = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8 + slot * 2048), holds);
   }
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    ks::store_pack(deepstack_embeds + (int64_t(row) * 4096 + first_pack * 8 + slot * 2048), holds ? deepstack_features_pack[slot] : ks::Pack<float16, 8>{});
+    ks::store_pack(deepstack_embeds + (int64_t(row) * 4096 + first_pack * 8 + slot * 2048), deepstack_features_pack[slot]);
   }
 }

@@ -16,13 +16,13 @@
 // this file.
 //
 // Launch compute_ngram_row_ids_stage1_kernel
-//   grid: (-1 * ((-4 * (batch * seq_len)) // 256))
-//   block: 256
+//   grid: (-1 * ((-4 * (batch * seq_len)) // 128))
+//   block: 128
 //
 // Launch compute_ngram_row_ids_stage2_kernel
 //   when: (False or seq_len == 0)
-//   grid: ((batch + 2047) // 2048)
-//   block: 256
+//   grid: ((batch + 1023) // 1024)
+//   block: 128
 
 #include "device-helpers.cuh"
 
@@ -33,18 +33,19 @@
 //   order = head // params.heads_per_ngram + 2
 //   hash = xor(uint64(seen(back)) * params.layer_multipliers[back] for back in range(order))
 //   row_ids[b, s, head] = int64(hash) % params.head_vocab_sizes[head] + params.head_offsets[head]
-//   if not aliased(next_token_history, token_history) and s == 0:
-//       if head < context:
-//           next_token_history[b, head] = token(seq_len - context + head)
+//   if not aliased(next_token_history, token_history) and s == seq_len - 1:
+//       for back in range(context):
+//           next_token_history[b, context - 1 - back] = token(s - back)
 
 // A thread takes 2 packs of 2 neighbouring points, in a row of (head) that 4 threads share.
-extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage1_kernel(
+extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage1_kernel(
     const int32_t* token_ids,
     const int32_t* token_history,
     int64_t* row_ids,
     int32_t* next_token_history,
     int32_t batch,
-    int32_t seq_len
+    int32_t seq_len,
+    uint64_t seq_len_reciprocal
 ) {
   alignas(16) static const int32_t params_head_vocab_sizes[] = {20000003, 20000023, 20000033, 20000047, 20000059, 20000063, 20000069, 20000077, 20000081, 20000093, 20000107, 20000147, 20000153, 20000159, 20000161, 20000171};
   alignas(16) static const uint64_t params_head_vocab_sizes_reciprocals[] = {922337065334ull, 922336142998ull, 922335681831ull, 922335036198ull, 922334482798ull, 922334298332ull, 922334021633ull, 922333652700ull, 922333468234ull, 922332914837ull, 922332269207ull, 922330424556ull, 922330147859ull, 922329871163ull, 922329778930ull, 922329317769ull};
@@ -53,15 +54,15 @@ extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage1_k
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int32_t quotient = thread >> 2;
-  const int64_t row = int64_t(block) * 64 + quotient;
+  const int64_t row = int64_t(block) * 32 + quotient;
   if (row >= int64_t(batch) * seq_len) return;
   const int32_t token_ids_value = ks::load(token_ids + row);
-  const int32_t b = int32_t(ks::quotient<int64_t>(row, seq_len));
-  const int32_t s = int32_t(ks::remainder<int64_t>(row, seq_len));
+  const int32_t b = int32_t(ks::quotient_by(row, seq_len, seq_len_reciprocal));
+  const int32_t s = int32_t(ks::remainder_by(row, seq_len, seq_len_reciprocal));
   const int32_t token_history_value = ks::load(token_history + (int64_t(b) * 2 + s + 1), s + 1 < 2);
-  const int32_t token_ids_value_2 = ks::load(token_ids + (int64_t(block) * 64 + quotient - 1), s - 1 >= 0);
+  const int32_t token_ids_value_2 = ks::load(token_ids + (int64_t(block) * 32 + quotient - 1), s - 1 >= 0);
   const int32_t token_history_value_2 = ks::load(token_history + (int64_t(b) * 2 + s), s < 2);
-  const int32_t token_ids_value_3 = ks::load(token_ids + (int64_t(block) * 64 + quotient - 2), int32_t(int64_t(s) - 2) >= 0);
+  const int32_t token_ids_value_3 = ks::load(token_ids + (int64_t(block) * 32 + quotient - 2), int32_t(int64_t(s) - 2) >= 0);
   ks::Pack<int32_t, 2> params_head_vocab_sizes_pack[2];
   const int32_t first_pack = thread & 3;
   #pragma unroll
@@ -78,25 +79,6 @@ extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage1_k
   for (int slot = 0; slot < 2; ++slot) {
     params_head_offsets_pack[slot] = ks::load_pack<2>(params_head_offsets + (first_pack * 2 + slot * 8));
   }
-  int32_t token_history_value_3[2][2];
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    #pragma unroll
-    for (int lane = 0; lane < 2; ++lane) {
-      const bool holds = int64_t(seq_len) + first_pack * 2 + slot * 8 + lane - 2 < 0;
-      const bool holds_2 = int64_t(seq_len) + first_pack * 2 + slot * 8 + lane < 2 && first_pack * 2 + slot * 8 < 2 && holds;
-      token_history_value_3[slot][lane] = ks::load(token_history + (int64_t(b) * 2 + seq_len + first_pack * 2 + slot * 8 + lane), holds_2);
-    }
-  }
-  int32_t token_ids_value_4[2][2];
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    #pragma unroll
-    for (int lane = 0; lane < 2; ++lane) {
-      const bool holds = int64_t(seq_len) + first_pack * 2 + slot * 8 + lane - 2 < 0;
-      token_ids_value_4[slot][lane] = ks::load(token_ids + (int64_t(b) * seq_len + seq_len + first_pack * 2 + slot * 8 + lane - 2), !holds && first_pack * 2 + slot * 8 < 2);
-    }
-  }
   const int32_t value = s - 1 < 0 ? token_history_value : token_ids_value_2;
   const int32_t value_2 = value == 248044 ? 248044 : int32_t(int64_t(s) - 2) < 0 ? token_history_value_2 : token_ids_value_3;
   #pragma unroll
@@ -109,14 +91,19 @@ extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage1_k
       const int32_t call = int32_t(ks::floor_mod_by_reciprocal<uint32_t>(int64_t(hash), params_head_vocab_sizes_pack[slot][lane], params_head_vocab_sizes_reciprocals_pack[slot][lane]));
       new_row_ids[lane] = call + params_head_offsets_pack[slot][lane];
     }
-    ks::store_pack(row_ids + (int64_t(block) * 1024 + quotient * 16 + first_pack * 2 + slot * 8), new_row_ids);
-    ks::Pack<int32_t, 2> new_next_token_history;
+    ks::store_pack(row_ids + (int64_t(block) * 512 + quotient * 16 + first_pack * 2 + slot * 8), new_row_ids);
     #pragma unroll
     for (int lane = 0; lane < 2; ++lane) {
-      const bool holds = int64_t(seq_len) + first_pack * 2 + slot * 8 + lane - 2 < 0;
-      new_next_token_history[lane] = holds ? token_history_value_3[slot][lane] : token_ids_value_4[slot][lane];
+      const int32_t head = first_pack * 2 + slot * 8 + lane;
+      const bool holds = (s == int32_t(int64_t(seq_len) - 1)) & (head == 0);
+      ks::store<int32_t>(next_token_history + (int64_t(b) * 2 + 1), token_ids_value, holds);
     }
-    ks::store_pack(next_token_history + (int64_t(b) * 2 + first_pack * 2 + slot * 8), new_next_token_history, s == 0 && first_pack * 2 + slot * 8 < 2);
+    #pragma unroll
+    for (int lane = 0; lane < 2; ++lane) {
+      const int32_t head = first_pack * 2 + slot * 8 + lane;
+      const bool holds = (s == int32_t(int64_t(seq_len) - 1)) & (head == 0);
+      ks::store<int32_t>(next_token_history + int64_t(b) * 2, value, holds);
+    }
   }
 }
 
@@ -126,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage1_k
 //       next_token_history[b, k] = token_ids[b, at] if at >= 0 else token_history[b, context + at]
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage2_kernel(
+extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage2_kernel(
     const int32_t* token_ids,
     const int32_t* token_history,
     int32_t* next_token_history,
@@ -137,47 +124,47 @@ extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage2_k
   int32_t token_history_value[8];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) - int64_t(block) * 2048 - thread, 1793), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) - int64_t(block) * 1024 - thread, 897), 0));
   const int32_t at = int32_t(int64_t(seq_len) - 2);
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 256 < left;
+    const bool is_real = slot * 128 < left;
     token_history_value[slot] = ks::load(token_history + (int64_t(b) * 2 + seq_len), is_real && seq_len < 2 && at < 0);
   }
   int32_t token_ids_value[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
     const int32_t b = int32_t(pack);
     const int64_t product = int64_t(b) * seq_len;
-    const bool is_real = slot * 256 < left;
+    const bool is_real = slot * 128 < left;
     token_ids_value[slot] = ks::load(token_ids + (product + seq_len - 2), is_real && at >= 0);
   }
   int32_t token_history_value_2[8];
   const int32_t at_2 = int32_t(int64_t(seq_len) - 1);
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 256 < left;
+    const bool is_real = slot * 128 < left;
     token_history_value_2[slot] = ks::load(token_history + (int64_t(b) * 2 + seq_len + 1), is_real && int64_t(seq_len) + 1 < 2 && at_2 < 0);
   }
   int32_t token_ids_value_2[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
     const int32_t b = int32_t(pack);
     const int64_t product = int64_t(b) * seq_len;
-    const bool is_real = slot * 256 < left;
+    const bool is_real = slot * 128 < left;
     token_ids_value_2[slot] = ks::load(token_ids + (product + seq_len - 1), is_real && at_2 >= 0);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 256 < left;
+    const bool is_real = slot * 128 < left;
     ks::store<int32_t>(next_token_history + int64_t(b) * 2, at < 0 ? token_history_value[slot] : token_ids_value[slot], is_real);
     ks::store<int32_t>(next_token_history + (int64_t(b) * 2 + 1), at_2 < 0 ? token_history_value_2[slot] : token_ids_value_2[slot], is_real);
   }

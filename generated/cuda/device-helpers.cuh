@@ -148,6 +148,17 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   }
 };
 
+// A conditional operator would take packs of small elements apart, and this keeps them in whole words.
+template <class T, int N>
+KS_FN Pack<T, N> choose(bool condition, Pack<T, N> a, Pack<T, N> b) {
+  if constexpr (sizeof(T) < 4 && sizeof(T) * N >= 4) {
+    using InWords = Pack<uint32_t, sizeof(T) * N / 4>;
+    return bitcast<Pack<T, N>>(choose(condition, bitcast<InWords>(a), bitcast<InWords>(b)));
+  } else {
+    return condition ? a : b;
+  }
+}
+
 // On a GPU these are predicated instructions: a branch around each would keep loads from overlapping.
 #define KS_IF_ACTIVE(operand, instruction) \
   "{ .reg .pred active; setp.ne.u32 active, " operand ", 0; @active " instruction "; }"
@@ -222,6 +233,27 @@ KS_FN void store(T* to, T value, bool active = true) {
   }
 #else
   if (active) *to = value;
+#endif
+}
+
+// An id or a position that a whole row waits for. The rows that stream by must not push it out of the cache.
+template <class T>
+KS_FN T load_index(const T* from, bool active = true) {
+#if __CUDA_ARCH__ >= 800
+  const int flag = active;
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+  T value = 0;
+  if constexpr (sizeof(T) == 8) {
+    asm volatile(KS_IF_ACTIVE("%2", "ld.global.L2::cache_hint.b64 %0, [%1], %3")
+                 : "+l"(value) : "l"(from), "r"(flag), "l"(policy));
+  } else {
+    asm volatile(KS_IF_ACTIVE("%2", "ld.global.L2::cache_hint.b32 %0, [%1], %3")
+                 : "+r"(value) : "l"(from), "r"(flag), "l"(policy));
+  }
+  return value;
+#else
+  return load(from, active);
 #endif
 }
 
@@ -312,26 +344,27 @@ KS_FN T max(T a, T b) {
   return a < b ? b : a;
 }
 
-template <class T>
-KS_FN bool divides_in_32_bits(T a, T b) {
-#ifdef __CUDA_ARCH__  // whose compiler makes this test by itself
-  return sizeof(T) == 4;
-#else
-  return sizeof(T) == 4 || (uint64_t(a) | uint64_t(b)) >> 32 == 0;
-#endif
-}
-
 // For operands that are known not to be negative, which spares the work on signs.
 template <class T>
 KS_FN T quotient(T a, T b) {
   if (b == 0) return 0;
-  return divides_in_32_bits(a, b) ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
+  return sizeof(T) == 4 ? uint32_t(a) / uint32_t(b) : uint64_t(a) / uint64_t(b);
 }
 
 template <class T>
 KS_FN T remainder(T a, T b) {
   if (b == 0) return 0;
-  return divides_in_32_bits(a, b) ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
+  return sizeof(T) == 4 ? uint32_t(a) % uint32_t(b) : uint64_t(a) % uint64_t(b);
+}
+
+// The same with no division, from the host's reciprocal = (2^64 - 1) / b. Its estimate is at most one short.
+KS_FN int64_t quotient_by(int64_t a, int64_t b, uint64_t reciprocal) {
+  const uint64_t estimate = __umul64hi(a, reciprocal);
+  return estimate + (a - estimate * b > uint64_t(b - 1));
+}
+
+KS_FN int64_t remainder_by(int64_t a, int64_t b, uint64_t reciprocal) {
+  return b == 0 ? 0 : a - uint64_t(quotient_by(a, b, reciprocal)) * b;
 }
 
 // These two round down, as Python does.
@@ -628,49 +661,65 @@ KS_FN void take_partials(const uint64_t* partials, int64_t first, int count, Sta
 
 }  // namespace ks
 
-// Prefix sums over one tile. Each warp holds a run of it: term `slot` of a thread is at 32 * slot + its lane.
+// Prefix sums over one tile, in two steps with a barrier between them.
+// Each warp holds a run of the tile: slot after slot, in a slot thread after thread, in a thread lane after lane.
 namespace ks {
 
-// The sum of `term` over the earlier lanes of the warp, and in `total` over all of them.
+// The sum of `term` over the earlier threads of the warp, and in `total` over all of them.
 template <class T>
-KS_FN T scan_warp(T term, T& total) {
-  const int lane = threadIdx.x % 32;
+KS_FN T scan_threads(T term, T& total) {
+  const int thread = threadIdx.x % 32;
+  T sum = term;
 #pragma unroll
   for (int distance = 1; distance < 32; distance *= 2) {
-    const T earlier = __shfl_up_sync(0xffffffff, term, distance);
-    if (lane >= distance) term += earlier;
+    const T earlier = __shfl_up_sync(0xffffffff, sum, distance);
+    if (thread >= distance) sum += earlier;
   }
-  total = __shfl_sync(0xffffffff, term, 31);
-  const T before = __shfl_up_sync(0xffffffff, term, 1);
-  return lane == 0 ? T(0) : before;
+  total = __shfl_sync(0xffffffff, sum, 31);
+  if constexpr (T(0.5) == T(0)) {
+    return sum - term;
+  } else {  // a float that has been added cannot be taken away again
+    const T before = __shfl_up_sync(0xffffffff, sum, 1);
+    return thread == 0 ? T(0) : before;
+  }
 }
 
-KS_FN int32_t scan_warp(bool term, int32_t& total) {
-  const uint32_t votes = __ballot_sync(0xffffffff, term);
-  total = __popc(votes);
-  return __popc(votes & ((1u << threadIdx.x % 32) - 1));
-}
-
-// Fill `sums` with `carry` plus the earlier terms of the tile, then add the whole tile to `carry`.
-// Local must hold the sum of one tile. Every thread of the block must call it.
-template <class Local, class Term, class Total, int Slots>
-KS_FN void scan_tile(const Term (&terms)[Slots], Total (&sums)[Slots], Total& carry) {
-  __shared__ Local of_warp[32];
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  Local in_warp[Slots], running = 0, total;
+// Replace each of a thread's terms by the sum of the warp's earlier ones, and leave the warp's total.
+template <int Slots, int Lanes, class T>
+KS_FN void scan_warp(T* terms, T* of_warp) {
+  T before_slot = 0;
 #pragma unroll
   for (int slot = 0; slot < Slots; ++slot) {
-    in_warp[slot] = running + scan_warp(terms[slot], total);
-    running += total;
-  }
-  if (lane == 0) of_warp[warp] = running;
-  __syncthreads();
-  const Local before_lane = scan_warp(lane < blockDim.x / 32 ? of_warp[lane] : Local(0), total);
-  const Total before_warp = carry + __shfl_sync(0xffffffff, before_lane, warp);
+    T in_thread = 0, before_lane[Lanes], total;
 #pragma unroll
-  for (int slot = 0; slot < Slots; ++slot) sums[slot] = before_warp + in_warp[slot];
+    for (int lane = 0; lane < Lanes; ++lane) {
+      before_lane[lane] = in_thread;
+      in_thread += terms[slot * Lanes + lane];
+    }
+    const T before_thread = before_slot + scan_threads(in_thread, total);
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) terms[slot * Lanes + lane] = before_thread + before_lane[lane];
+    before_slot += total;
+  }
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = before_slot;
+}
+
+// `carry` plus the totals of the earlier warps. Then the whole tile is added to `carry`.
+template <class T, class Total>
+KS_FN Total before_warp(const T* of_warp, Total& carry) {
+  const int thread = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const T total_of_one = thread < blockDim.x / 32 ? of_warp[thread] : T(0);
+  T before, total;
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(T) == 4 && T(0.5) == T(0)) {
+    before = __reduce_add_sync(0xffffffff, thread < warp ? total_of_one : 0);
+    total = __reduce_add_sync(0xffffffff, total_of_one);
+  } else
+#endif
+    before = __shfl_sync(0xffffffff, scan_threads(total_of_one, total), warp);
+  const Total result = carry + before;
   carry += total;
-  __syncthreads();
+  return result;
 }
 
 }  // namespace ks

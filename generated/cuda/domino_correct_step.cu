@@ -23,13 +23,13 @@
 //   block: 128
 //
 // Launch domino_correct_step_stage2_kernel
-//   when: (((4096 * batch) < (192 * sm_count)))
-//   grid: (128 * batch)
+//   when: (((8192 * batch) < (192 * sm_count)))
+//   grid: (256 * batch)
 //   block: 128
 //
 // Launch domino_correct_step_stage2_bundled_kernel
-//   when: ((not ((4096 * batch) < (192 * sm_count))))
-//   grid: (32 * batch)
+//   when: ((not ((8192 * batch) < (192 * sm_count))))
+//   grid: (64 * batch)
 //   block: 128
 //
 // Launch domino_correct_step_stage3_kernel
@@ -50,14 +50,15 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
     float* scratch_correction,
     int32_t batch,
     int32_t z_rows,
+    uint64_t batch_reciprocal,
     int32_t layout_z_row
 ) {
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
-  const int32_t b = int32_t(ks::remainder<int64_t>(row, batch));
-  const int32_t r = int32_t(ks::quotient<int64_t>(row, batch));
+  const int32_t b = int32_t(ks::remainder_by(row, batch, batch_reciprocal));
+  const int32_t r = int32_t(ks::quotient_by(row, batch, batch_reciprocal));
   const bool is_real_row = row < int64_t(batch) * 256;
   const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), is_real_row && layout_z_row >= 0 && layout_z_row < z_rows);
   ks::Pack<float16, 8> proj_state_weight_pack[4];
@@ -93,6 +94,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
     float* scratch_correction,
     int32_t batch,
     int32_t z_rows,
+    uint64_t quotient_reciprocal,
     int32_t layout_z_row
 ) {
   ks::wait_for_previous_kernel();
@@ -100,11 +102,11 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
   const int32_t quotient = int32_t((int64_t(batch) + 3) >> 2);
-  const int32_t remainder = int32_t(ks::remainder<int64_t>(row, quotient));
+  const int32_t remainder = int32_t(ks::remainder_by(row, quotient, quotient_reciprocal));
   const int32_t member = thread & 31;
   const int64_t sum = int64_t(remainder) * 4 + member;
   const int32_t b = int32_t(sum);
-  const int32_t r = int32_t(ks::quotient<int64_t>(row, quotient));
+  const int32_t r = int32_t(ks::quotient_by(row, quotient, quotient_reciprocal));
   const bool is_real_row = row < int64_t(quotient) * 256;
   const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), is_real_row && member < 4 && sum < batch && layout_z_row >= 0 && layout_z_row < z_rows);
   ks::Pack<float16, 8> proj_state_weight_pack[4];
@@ -156,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
 //   else:
 //       step_scores[b, p] = score
 
-// A row has 8 threads, in packs of 8 neighbouring elements.
+// A row has 16 threads, in packs of 8 neighbouring elements.
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_kernel(
     const float* pool_base_logits,
     const float16* pool_codebook,
@@ -169,32 +171,32 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t quotient = thread >> 3;
-  const int64_t row = int64_t(block) * 16 + quotient;
+  const int32_t quotient = thread >> 4;
+  const int64_t row = int64_t(block) * 8 + quotient;
   const int32_t b = int32_t(row >> 11);
   const int32_t p = int32_t(row & 2047);
   const bool is_real_row = row < int64_t(batch) * 2048;
   const float pool_base_logits_value = ks::load(pool_base_logits + int64_t(uint64_t(int64_t(b) * pool_rows) * 2048 + uint64_t(layout_logits_row) * 2048 + p), is_real_row && layout_logits_row >= 0 && layout_logits_row < pool_rows);
-  ks::Pack<float16, 8> pool_codebook_pack[4];
-  const int32_t member = thread & 7;
+  ks::Pack<float16, 8> pool_codebook_pack[2];
+  const int32_t member = thread & 15;
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    pool_codebook_pack[slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 4096 + quotient * 256 + member * 8 + slot * 64), is_real_row);
+  for (int slot = 0; slot < 2; ++slot) {
+    pool_codebook_pack[slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 2048 + quotient * 256 + member * 8 + slot * 128), is_real_row);
   }
-  ks::Pack<float, 8> scratch_correction_pack[4];
+  ks::Pack<float, 8> scratch_correction_pack[2];
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (int64_t(b) * 256 + member * 8 + slot * 64), is_real_row);
+  for (int slot = 0; slot < 2; ++slot) {
+    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (b * 256 + member * 8 + slot * 128), is_real_row);
   }
   auto bias_so_far = ks::Sum<float>::empty();
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
+  for (int slot = 0; slot < 2; ++slot) {
     #pragma unroll
     for (int lane = 0; lane < 8; ++lane) {
       bias_so_far.add_product(ks::widen(pool_codebook_pack[slot], lane), scratch_correction_pack[slot][lane]);
     }
   }
-  ks::merge_in_group<0>(8, bias_so_far);
+  ks::merge_in_group<0>(16, bias_so_far);
   const float bias = bias_so_far.result();
   __syncthreads();  // the row's one point reads before it stores
   const float score = pool_base_logits_value + bias;
@@ -202,7 +204,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
   ks::store<float>(step_scores + row, score, is_real_row && is_real);
 }
 
-// A bundle of 4 neighbouring rows has 8 threads, in packs of 8 neighbouring elements.
+// A bundle of 4 neighbouring rows has 16 threads, in packs of 8 neighbouring elements.
 extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_bundled_kernel(
     const float* pool_base_logits,
     const float16* pool_codebook,
@@ -215,27 +217,27 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t quotient = thread >> 3;
-  const int64_t row = int64_t(block) * 16 + quotient;
+  const int32_t quotient = thread >> 4;
+  const int64_t row = int64_t(block) * 8 + quotient;
   const int32_t b = int32_t(row >> 9);
-  const int32_t member = thread & 7;
+  const int32_t member = thread & 15;
   const int32_t sum = int32_t(row & 511) * 4 + member;
   const int64_t sum_2 = int64_t(uint64_t(int64_t(b) * pool_rows) * 2048 + uint64_t(layout_logits_row) * 2048 + sum);
   const bool is_real_row = row < int64_t(batch) * 512;
   const bool holds = is_real_row && member < 4 && sum < 2048 && layout_logits_row >= 0 && layout_logits_row < pool_rows;
   const float pool_base_logits_value = ks::load(pool_base_logits + sum_2, holds);
-  ks::Pack<float16, 8> pool_codebook_pack[4][4];
+  ks::Pack<float16, 8> pool_codebook_pack[4][2];
   #pragma unroll
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      pool_codebook_pack[in_bundle][slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 16384 + quotient * 1024 + in_bundle * 256 + member * 8 + slot * 64), is_real_row);
+    for (int slot = 0; slot < 2; ++slot) {
+      pool_codebook_pack[in_bundle][slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 8192 + quotient * 1024 + in_bundle * 256 + member * 8 + slot * 128), is_real_row);
     }
   }
-  ks::Pack<float, 8> scratch_correction_pack[4];
+  ks::Pack<float, 8> scratch_correction_pack[2];
   #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (int64_t(b) * 256 + member * 8 + slot * 64), is_real_row);
+  for (int slot = 0; slot < 2; ++slot) {
+    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (int64_t(b) * 256 + member * 8 + slot * 128), is_real_row);
   }
   ks::Sum<float> bias_so_far[4];
   #pragma unroll
@@ -245,7 +247,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
   #pragma unroll
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
+    for (int slot = 0; slot < 2; ++slot) {
       #pragma unroll
       for (int lane = 0; lane < 8; ++lane) {
         bias_so_far[in_bundle].add_product(ks::widen(pool_codebook_pack[in_bundle][slot], lane), scratch_correction_pack[slot][lane]);
@@ -254,7 +256,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
   }
   #pragma unroll
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
-    ks::merge_in_group<0>(8, bias_so_far[in_bundle]);
+    ks::merge_in_group<0>(16, bias_so_far[in_bundle]);
   }
   float bias = 0;
   #pragma unroll

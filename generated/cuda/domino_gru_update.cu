@@ -40,17 +40,18 @@ extern "C" __global__ void __launch_bounds__(128) domino_gru_update_kernel(
     int32_t token_offset,
     int32_t vocab,
     int32_t batch,
-    int32_t token_stride
+    int32_t token_stride,
+    uint64_t batch_reciprocal
 ) {
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
-  const int32_t b = int32_t(ks::remainder<int64_t>(row, batch));
+  const int32_t b = int32_t(ks::remainder_by(row, batch, batch_reciprocal));
   const bool is_real_row = row < int64_t(batch) * 1024;
   const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), is_real_row && token_offset >= 0 && token_offset < token_stride);
   ks::Pack<float16, 8> gru_weight_hh_pack[4];
-  const int32_t g = int32_t(ks::quotient<int64_t>(row, batch));
+  const int32_t g = int32_t(ks::quotient_by(row, batch, batch_reciprocal));
   const int32_t member = thread & 31;
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
@@ -110,14 +111,15 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_gru_update_bundled_k
     int32_t token_offset,
     int32_t vocab,
     int32_t batch,
-    int32_t token_stride
+    int32_t token_stride,
+    uint64_t quotient_reciprocal
 ) {
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
   const int32_t quotient = int32_t((int64_t(batch) + 3) >> 2);
-  const int32_t remainder = int32_t(ks::remainder<int64_t>(row, quotient));
+  const int32_t remainder = int32_t(ks::remainder_by(row, quotient, quotient_reciprocal));
   const int32_t member = thread & 31;
   const int64_t sum = int64_t(remainder) * 4 + member;
   const int32_t b = int32_t(sum);
@@ -125,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_gru_update_bundled_k
   const bool holds = is_real_row && member < 4 && sum < batch && token_offset >= 0 && token_offset < token_stride;
   const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), holds);
   ks::Pack<float16, 8> gru_weight_hh_pack[4];
-  const int32_t g = int32_t(ks::quotient<int64_t>(row, quotient));
+  const int32_t g = int32_t(ks::quotient_by(row, quotient, quotient_reciprocal));
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
     gru_weight_hh_pack[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + member * 8 + slot * 256 + 1048576), is_real_row);

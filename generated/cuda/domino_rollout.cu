@@ -17,8 +17,8 @@
 // and do not read this file.
 //
 // Launch domino_rollout_fill10_kernel
-//   grid: ((3600 * batch + 255) // 256)
-//   block: 256
+//   grid: ((3600 * batch + 127) // 128)
+//   block: 128
 //
 // Launch domino_rollout_kernel, cooperative
 //   grid: min(task_count, resident_blocks) if batch > 0 else 0
@@ -29,14 +29,14 @@
 // fill mail with 0
 
 // A thread takes 2 packs of 4 neighbouring points, in a row of (i2) that 1800 threads share.
-extern "C" __global__ void __launch_bounds__(256) domino_rollout_fill10_kernel(
+extern "C" __global__ void __launch_bounds__(128) domino_rollout_fill10_kernel(
     uint32_t* mail,
     int32_t batch
 ) {
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t worker = int64_t(block) * 256 + thread;
+  const int64_t worker = int64_t(block) * 128 + thread;
   const int32_t row = int32_t(ks::quotient<int64_t>(worker, 1800));
   if (row >= int64_t(batch) * 2) return;
   const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 1800));

@@ -13,8 +13,8 @@
 // this file.
 //
 // Launch embedding_lookup_kernel
-//   grid: (-1 * ((-256 * (batch * seq_len)) // 256))
-//   block: 256
+//   grid: (-1 * ((-256 * (batch * seq_len)) // 128))
+//   block: 128
 
 #include "device-helpers.cuh"
 
@@ -30,7 +30,7 @@
 //       output[b, s, h] = embedding_table[token, h]
 
 // A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 256 threads share.
-extern "C" __global__ void __launch_bounds__(256) embedding_lookup_kernel(
+extern "C" __global__ void __launch_bounds__(128) embedding_lookup_kernel(
     const int32_t* input_ids,
     const float16* embedding_table,
     float16* output,
@@ -39,11 +39,14 @@ extern "C" __global__ void __launch_bounds__(256) embedding_lookup_kernel(
     int32_t vocab
 ) {
   ks::wait_for_previous_kernel();
-  const int32_t row = blockIdx.x;
+  const int32_t block = blockIdx.x;
+  const int32_t thread = threadIdx.x;
+  const int64_t worker = int64_t(block) * 128 + thread;
+  const int32_t row = int32_t(worker >> 8);
   if (row >= int64_t(batch) * seq_len) return;
-  const int32_t token = ks::load(input_ids + row);
+  const int32_t token = ks::load_index(input_ids + row);
   ks::Pack<float16, 8> embedding_table_pack[2];
-  const int32_t first_pack = threadIdx.x;
+  const int32_t first_pack = int32_t(worker & 255);
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
     embedding_table_pack[slot] = ks::load_pack<8>(embedding_table + (int64_t(token) * 4096 + first_pack * 8 + slot * 2048), token >= 0 && token < vocab);

@@ -12,19 +12,19 @@
 // read this file.
 //
 // Launch gemma4_ple_gather_kernel
-//   grid: (-1 * ((-560 * (batch * seq_len)) // 256))
-//   block: 256
+//   grid: (-1 * ((-16 * (35 * (batch * seq_len))) // 128))
+//   block: 128
 
 #include "device-helpers.cuh"
 
-// map over {b: batch, s: seq_len, layer: layers, h: hidden}
+// map over {layer: layers, b: batch, s: seq_len, h: hidden}
 //   token = input_ids[b, s]
 //   place = b * seq_len + s
 //   value = 0 if token in (image_token_id, audio_token_id) else ple_table[token, layer * hidden + h]
 //   output_buffer[layer, place // max_seq, place % max_seq, h] = value
 
-// A thread takes 2 packs of 8 neighbouring points, in a row of (layer, h) that 560 threads share.
-extern "C" __global__ void __launch_bounds__(256) gemma4_ple_gather_kernel(
+// A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 16 threads share.
+extern "C" __global__ void __launch_bounds__(128) gemma4_ple_gather_kernel(
     const int32_t* input_ids,
     const float16* ple_table,
     float16* output_buffer,
@@ -34,35 +34,33 @@ extern "C" __global__ void __launch_bounds__(256) gemma4_ple_gather_kernel(
     int32_t seq_len,
     int32_t vocab,
     int32_t max_batch,
-    int32_t max_seq
+    int32_t max_seq,
+    uint64_t seq_len_reciprocal,
+    uint64_t batch_reciprocal,
+    uint64_t max_seq_reciprocal
 ) {
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t worker = int64_t(block) * 256 + thread;
-  const int32_t row = int32_t(ks::quotient<int64_t>(worker, 560));
-  if (row >= int64_t(batch) * seq_len) return;
-  const int32_t token = ks::load(input_ids + row);
-  ks::Pack<float16, 8> ple_table_pack[2];
-  const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 560));
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    const int32_t pack = first_pack + slot * 560;
-    const int32_t layer = pack >> 5;
-    const int32_t remainder = pack & 31;
-    ple_table_pack[slot] = ks::load_pack<8>(ple_table + (int64_t(token) * 8960 + layer * 256 + remainder * 8), token >= 0 && token < vocab && token != image_token_id && token != audio_token_id);
-  }
-  const int32_t b = ks::quotient<int32_t>(row, seq_len);
-  const int32_t s = ks::remainder<int32_t>(row, seq_len);
+  const int64_t row = int64_t(block) * 8 + (thread >> 4);
+  if (row >= int64_t(uint64_t(int64_t(batch) * seq_len) * 35)) return;
+  const int64_t quotient = ks::quotient_by(row, seq_len, seq_len_reciprocal);
+  const int32_t b = int32_t(ks::remainder_by(quotient, batch, batch_reciprocal));
+  const int32_t s = int32_t(ks::remainder_by(row, seq_len, seq_len_reciprocal));
   const int64_t place = int64_t(b) * seq_len + s;
-  const int64_t quotient = ks::quotient<int64_t>(place, max_seq);
-  const int32_t remainder_2 = int32_t(ks::remainder<int64_t>(place, max_seq));
+  const int32_t token = ks::load_index(input_ids + place);
+  ks::Pack<float16, 8> ple_table_pack[2];
+  const int32_t layer = int32_t(ks::quotient_by(quotient, batch, batch_reciprocal));
+  const int32_t first_pack = thread & 15;
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    const int32_t pack = first_pack + slot * 560;
-    const int32_t layer = pack >> 5;
-    const int32_t remainder = pack & 31;
-    const int64_t sum = int64_t(uint64_t(int64_t(uint64_t(int64_t(layer) * max_batch + quotient) * max_seq)) * 256 + uint64_t(remainder_2) * 256 + remainder * 8);
-    ks::store_pack(output_buffer + sum, token != image_token_id && token != audio_token_id ? ple_table_pack[slot] : ks::Pack<float16, 8>{}, quotient < max_batch && remainder_2 < max_seq);
+    ple_table_pack[slot] = ks::load_pack<8>(ple_table + (int64_t(token) * 8960 + layer * 256 + first_pack * 8 + slot * 128), token >= 0 && token < vocab && token != image_token_id && token != audio_token_id);
+  }
+  const int64_t quotient_2 = ks::quotient_by(place, max_seq, max_seq_reciprocal);
+  const int32_t remainder = int32_t(ks::remainder_by(place, max_seq, max_seq_reciprocal));
+  #pragma unroll
+  for (int slot = 0; slot < 2; ++slot) {
+    const int64_t sum = int64_t(uint64_t(int64_t(uint64_t(int64_t(layer) * max_batch + quotient_2) * max_seq)) * 256 + uint64_t(remainder) * 256 + first_pack * 8 + slot * 128);
+    ks::store_pack(output_buffer + sum, ple_table_pack[slot], quotient_2 < max_batch && remainder < max_seq);
   }
 }

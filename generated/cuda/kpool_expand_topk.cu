@@ -12,8 +12,8 @@
 // variant from the spec, and do not read this file.
 //
 // Launch kpool_expand_topk_kernel
-//   grid: ((288 * rows + 255) // 256)
-//   block: 256
+//   grid: ((288 * rows + 127) // 128)
+//   block: 128
 
 #include "device-helpers.cuh"
 
@@ -31,7 +31,7 @@
 //       out_indices[r, c] = position
 
 // A thread takes 8 points, in a row of (c) that 288 threads share.
-extern "C" __global__ void __launch_bounds__(256) kpool_expand_topk_kernel(
+extern "C" __global__ void __launch_bounds__(128) kpool_expand_topk_kernel(
     const int32_t* pool_ids,
     const uint32_t* input_row_offsets,
     const uint32_t* cache_lengths,
@@ -42,32 +42,33 @@ extern "C" __global__ void __launch_bounds__(256) kpool_expand_topk_kernel(
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t worker = int64_t(block) * 256 + thread;
+  const int64_t worker = int64_t(block) * 128 + thread;
   const int32_t row = int32_t(ks::quotient<int64_t>(worker, 288));
   if (row >= rows) return;
   int32_t pool[8];
   const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 288));
-  const int32_t misalignment = int32_t((int64_t(row) * 2051) & 31);
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int32_t pack = first_pack + slot * 288 - misalignment;
+    const int32_t pack = first_pack + slot * 288;
     const int32_t quotient = pack >> 2;
+    const bool is_real = pack < 2051;
     const int32_t i = pack - 2048;
-    pool[slot] = ks::load(pool_ids + (int64_t(row) * 512 + quotient), pack >= 0 && pack < 2051 && quotient < 512 && i < 0);
+    pool[slot] = ks::load(pool_ids + (int64_t(row) * 512 + quotient), is_real && quotient < 512 && i < 0);
   }
-  const int64_t found = ks::count_at_most<int64_t, int64_t>(input_row_offsets, 1, int64_t(batch) + 1, row);
+  const bool holds = first_pack - 2048 < 0 && (first_pack + 288) - 2048 < 0 && (first_pack + 576) - 2048 < 0 && (first_pack + 864) - 2048 < 0 && (first_pack + 1152) - 2048 < 0 && (first_pack + 1440) - 2048 < 0 && (first_pack + 1728) - 2048 < 0 && (first_pack + 2016 >= 2051 || (first_pack + 2016) - 2048 < 0);
+  const int64_t found = ks::count_at_most<int64_t, int64_t>(input_row_offsets, 1, holds ? 0 : int64_t(batch) + 1, row);
   const int32_t request = int32_t(found - 1);
-  const uint32_t cache_lengths_value = ks::load(cache_lengths + request, request >= 0 && request < batch);
-  const uint32_t input_row_offsets_value = ks::load(input_row_offsets + request, request >= 0 && request < int64_t(batch) + 1);
+  const uint32_t cache_lengths_value = ks::load_index(cache_lengths + request, request >= 0 && request < batch);
+  const uint32_t input_row_offsets_value = ks::load_index(input_row_offsets + request, request >= 0 && request < int64_t(batch) + 1);
   const int64_t visible = int64_t(cache_lengths_value) + row - int64_t(input_row_offsets_value) + 1;
   const int32_t rest = int32_t(visible & 3);
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int32_t pack = first_pack + slot * 288 - misalignment;
+    const int32_t pack = first_pack + slot * 288;
     const int32_t i = pack - 2048;
     const int64_t position = pool[slot] < 0 ? -1 : int64_t(pool[slot]) * 4 + (pack & 3);
     const int64_t select = i < rest ? int64_t(cache_lengths_value) + row + pack - int64_t(input_row_offsets_value) - rest - 2047 : -1;
-    const bool is_real = pack >= 0 && pack < 2051;
+    const bool is_real = pack < 2051;
     ks::store<int32_t>(out_indices + (int64_t(row) * 2051 + pack), int32_t(i < 0 ? position : select), is_real);
   }
 }

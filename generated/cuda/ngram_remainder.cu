@@ -10,13 +10,13 @@
 //
 // Launch ngram_remainder_kernel
 //   when: (((count % 2) == 0))
-//   grid: ((((count // 2)) + 511) // 512)
-//   block: 256
+//   grid: ((((count // 2)) + 255) // 256)
+//   block: 128
 //
 // Launch ngram_remainder_narrow_kernel
 //   when: ((not ((count % 2) == 0)))
-//   grid: ((count + 2047) // 2048)
-//   block: 256
+//   grid: ((count + 1023) // 1024)
+//   block: 128
 
 #include "device-helpers.cuh"
 
@@ -24,7 +24,7 @@
 //   remainder[i] = int64(bits[i]) % divisor
 
 // A thread takes 2 packs of 2 neighbouring points.
-extern "C" __global__ void __launch_bounds__(256) ngram_remainder_kernel(
+extern "C" __global__ void __launch_bounds__(128) ngram_remainder_kernel(
     const uint64_t* bits,
     int64_t* remainder,
     int64_t divisor,
@@ -34,11 +34,11 @@ extern "C" __global__ void __launch_bounds__(256) ngram_remainder_kernel(
   ks::Pack<uint64_t, 2> bits_pack[2];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count_packs) - int64_t(block) * 512 - thread, 257), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count_packs) - int64_t(block) * 256 - thread, 129), 0));
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    const int64_t pack = int64_t(block) * 512 + thread + slot * 256;
-    const bool is_real = slot * 256 < left;
+    const int64_t pack = int64_t(block) * 256 + thread + slot * 128;
+    const bool is_real = slot * 128 < left;
     bits_pack[slot] = ks::load_pack<2>(bits + int32_t(pack) * 2, is_real);
   }
   #pragma unroll
@@ -48,14 +48,14 @@ extern "C" __global__ void __launch_bounds__(256) ngram_remainder_kernel(
     for (int lane = 0; lane < 2; ++lane) {
       new_remainder[lane] = ks::floor_mod<int64_t>(int64_t(bits_pack[slot][lane]), divisor);
     }
-    const int64_t pack = int64_t(block) * 512 + thread + slot * 256;
-    const bool is_real = slot * 256 < left;
+    const int64_t pack = int64_t(block) * 256 + thread + slot * 128;
+    const bool is_real = slot * 128 < left;
     ks::store_pack(remainder + int32_t(pack) * 2, new_remainder, is_real);
   }
 }
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(256) ngram_remainder_narrow_kernel(
+extern "C" __global__ void __launch_bounds__(128) ngram_remainder_narrow_kernel(
     const uint64_t* bits,
     int64_t* remainder,
     int64_t divisor,
@@ -65,19 +65,19 @@ extern "C" __global__ void __launch_bounds__(256) ngram_remainder_narrow_kernel(
   uint64_t bits_value[8];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count) - int64_t(block) * 2048 - thread, 1793), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count) - int64_t(block) * 1024 - thread, 897), 0));
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
     const int32_t i = int32_t(pack);
-    const bool is_real = slot * 256 < left;
+    const bool is_real = slot * 128 < left;
     bits_value[slot] = ks::load(bits + i, is_real);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
     const int32_t i = int32_t(pack);
-    const bool is_real = slot * 256 < left;
+    const bool is_real = slot * 128 < left;
     ks::store<int64_t>(remainder + i, ks::floor_mod<int64_t>(int64_t(bits_value[slot]), divisor), is_real);
   }
 }

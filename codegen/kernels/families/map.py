@@ -22,7 +22,7 @@ from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
 from kernspec.codegen.variant import ALIGNMENT
 
-_THREADS = 256
+_THREADS = 128
 _FULL_ROW = 64  # packs: enough for a warp and all its slots
 
 
