@@ -22,7 +22,7 @@ from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
 from kernspec.codegen.variant import ALIGNMENT
 
-_THREADS = 128
+_PACK_THREADS, _ELEMENT_THREADS = 128, 256  # of a block
 _FULL_ROW = 64  # packs: enough for a warp and all its slots
 
 
@@ -46,9 +46,10 @@ def stores_along(formula: Formula, index: Index) -> list[Access]:
 
 def _kernel(job: Job, width: Width) -> Kernel:
     formula, text = job.formula, macros("families/map.cu.j2")
-    over, threads = formula.over, job.knobs.get("threads") or _THREADS
-    counts = width.counts(formula, over)
-    split, per_row, depth = _rows(counts, width.lanes, job.knobs.get("unroll", 0))
+    over, counts = formula.over, width.counts(formula, formula.over)
+    threads = job.knobs.get("threads") or (_PACK_THREADS if width.lanes > 1 else _ELEMENT_THREADS)
+    unroll = job.knobs.get("unroll") or int(_streams_whole_packs(formula, counts, width.lanes))
+    split, per_row, depth = _rows(counts, width.lanes, unroll)
     lane, lanes = unrolled(Run.LANES, width.lanes)
     slot, slots = unrolled(Run.SLOTS, depth)
     thread, packs = thread_in_block(threads), sizes.total(counts[split:])
@@ -94,6 +95,16 @@ def _is_row_index(node: Node) -> bool:
     if node.op is not Op.LOAD or node.indices or node.dtype.is_float or node.dtype.size < 4:
         return False
     return not node.data.is_written and node.data.entries is None
+
+
+def _streams_whole_packs(formula: Formula, counts: list[Node], lanes: int) -> bool:
+    """Whether long rows are read 16 bytes at a time. Then one pack a thread is fastest, as it is for a copy."""
+    if lanes == 1 or not counts[-1].is_constant or counts[-1].data < _FULL_ROW:
+        return False
+    reads = (Access.of(node) for node in walk(memory.nodes_of(formula.effects)) if node.op is Op.READ)
+    return all(
+        each.tensor.dtype.size * lanes >= ALIGNMENT for each in reads if each.runs_along(formula.over[-1])
+    )
 
 
 def _rows(counts: list[Node], lanes: int, unroll: int) -> tuple[int, int, int]:
