@@ -20,6 +20,7 @@ from kernspec.codegen.formula.graph import (
     constant,
     index_value,
     make,
+    walk,
 )
 from kernspec.codegen.formula.integers import Linear
 from kernspec.codegen.formula.memory import Effect, Formula, Loop, Notes, Store, Tensor
@@ -172,6 +173,11 @@ class Placement(Rewriter):
         position = (self.offset(effect.tensor, effect.position),)
         active = logic.all_of(self.has_point, self(logic.all_of(*conditions)))
         return replace(effect, position=position, value=self(effect.value), active=active)
+
+
+def reads_written(roots: Iterable[Node]) -> bool:
+    """Whether some of `roots` read a tensor that the operation also writes."""
+    return any(isinstance(node.data, Tensor) and node.data.is_written for node in walk(roots))
 
 
 def lane_of(node: Node) -> Index | None:

@@ -27,7 +27,7 @@
 // block: 512
 //
 // Launch assemble_deepstack_embedding_stage2_kernel
-//   grid: (-1 * ((-256 * (batch * seq_len)) // 128))
+//   grid: (-1 * ((-512 * (batch * seq_len)) // 128))
 //   block: 128
 
 #include "device-helpers.cuh"
@@ -225,7 +225,7 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
 //   image = multimodal_indices[b, s] if given(multimodal_indices) else images_before[b, s]
 //   deepstack_embeds[b, s, h] = deepstack_features[image, h] if input_ids[b, s] == image_token_id > 0 else 0
 
-// A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 256 threads share.
+// A thread takes 1 pack of 8 neighbouring points, in a row of (h) that 512 threads share.
 extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_stage2_kernel(
     const int32_t* input_ids,
     const float16* deepstack_features,
@@ -240,19 +240,12 @@ extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_s
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 128 + thread;
-  const int32_t row = int32_t(worker >> 8);
+  const int32_t row = int32_t(worker >> 9);
   if (row >= int64_t(batch) * seq_len) return;
   const int32_t input_ids_value = ks::load_index(input_ids + row);
   const int64_t image = ks::load(images_before + row, input_ids_value == image_token_id && 0 < image_token_id);
-  ks::Pack<float16, 8> deepstack_features_pack[2];
-  const int32_t first_pack = int32_t(worker & 255);
+  const int32_t first_pack = int32_t(worker & 511);
   const bool holds = image >= 0 && image < image_rows && input_ids_value == image_token_id && 0 < image_token_id;
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    deepstack_features_pack[slot] = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8 + slot * 2048), holds);
-  }
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    ks::store_pack(deepstack_embeds + (int64_t(row) * 4096 + first_pack * 8 + slot * 2048), deepstack_features_pack[slot]);
-  }
+  const ks::Pack<float16, 8> deepstack_features_pack = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8), holds);
+  ks::store_pack(deepstack_embeds + (int64_t(block) * 1024 + thread * 8), deepstack_features_pack);
 }

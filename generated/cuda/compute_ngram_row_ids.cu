@@ -21,8 +21,8 @@
 //
 // Launch compute_ngram_row_ids_stage2_kernel
 //   when: (False or seq_len == 0)
-//   grid: ((batch + 1023) // 1024)
-//   block: 128
+//   grid: ((batch + 2047) // 2048)
+//   block: 256
 
 #include "device-helpers.cuh"
 
@@ -113,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage1_k
 //       next_token_history[b, k] = token_ids[b, at] if at >= 0 else token_history[b, context + at]
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage2_kernel(
+extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage2_kernel(
     const int32_t* token_ids,
     const int32_t* token_history,
     int32_t* next_token_history,
@@ -124,47 +124,47 @@ extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage2_k
   int32_t token_history_value[8];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) - int64_t(block) * 1024 - thread, 897), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) - int64_t(block) * 2048 - thread, 1793), 0));
   const int32_t at = int32_t(int64_t(seq_len) - 2);
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     token_history_value[slot] = ks::load(token_history + (int64_t(b) * 2 + seq_len), is_real && seq_len < 2 && at < 0);
   }
   int32_t token_ids_value[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(pack);
     const int64_t product = int64_t(b) * seq_len;
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     token_ids_value[slot] = ks::load(token_ids + (product + seq_len - 2), is_real && at >= 0);
   }
   int32_t token_history_value_2[8];
   const int32_t at_2 = int32_t(int64_t(seq_len) - 1);
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     token_history_value_2[slot] = ks::load(token_history + (int64_t(b) * 2 + seq_len + 1), is_real && int64_t(seq_len) + 1 < 2 && at_2 < 0);
   }
   int32_t token_ids_value_2[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(pack);
     const int64_t product = int64_t(b) * seq_len;
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     token_ids_value_2[slot] = ks::load(token_ids + (product + seq_len - 1), is_real && at_2 >= 0);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     ks::store<int32_t>(next_token_history + int64_t(b) * 2, at < 0 ? token_history_value[slot] : token_ids_value[slot], is_real);
     ks::store<int32_t>(next_token_history + (int64_t(b) * 2 + 1), at_2 < 0 ? token_history_value_2[slot] : token_ids_value_2[slot], is_real);
   }

@@ -57,20 +57,20 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
-  const int32_t b = int32_t(ks::remainder_by(row, batch, batch_reciprocal));
-  const int32_t r = int32_t(ks::quotient_by(row, batch, batch_reciprocal));
-  const bool is_real_row = row < int64_t(batch) * 256;
-  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), is_real_row && layout_z_row >= 0 && layout_z_row < z_rows);
+  const int64_t row_read = ks::min<int64_t>(row, int64_t(batch) * 256 - 1);
+  const int32_t b = int32_t(ks::remainder_by(row_read, batch, batch_reciprocal));
+  const int32_t r = int32_t(ks::quotient_by(row_read, batch, batch_reciprocal));
+  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), layout_z_row >= 0 && layout_z_row < z_rows);
   ks::Pack<float16, 8> proj_state_weight_pack[4];
   const int32_t member = thread & 31;
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
-    proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + member * 8 + slot * 256), is_real_row);
+    proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + member * 8 + slot * 256));
   }
   ks::Pack<float16, 8> gru_hidden_pack[4];
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
-    gru_hidden_pack[slot] = ks::load_pack<8>(gru_hidden + (int64_t(b) * 1024 + member * 8 + slot * 256), is_real_row);
+    gru_hidden_pack[slot] = ks::load_pack<8>(gru_hidden + (int64_t(b) * 1024 + member * 8 + slot * 256));
   }
   auto from_state_so_far = ks::Sum<float>::empty();
   #pragma unroll
@@ -82,6 +82,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
   }
   ks::merge_in_group<0>(32, from_state_so_far);
   const float from_state = from_state_so_far.result();
+  const bool is_real_row = row < int64_t(batch) * 256;
   const bool is_real = member < 1;
   ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && is_real);
 }
@@ -102,17 +103,17 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
   const int32_t quotient = int32_t((int64_t(batch) + 3) >> 2);
-  const int32_t remainder = int32_t(ks::remainder_by(row, quotient, quotient_reciprocal));
+  const int64_t row_read = ks::min<int64_t>(row, int64_t(quotient) * 256 - 1);
+  const int32_t remainder = int32_t(ks::remainder_by(row_read, quotient, quotient_reciprocal));
   const int32_t member = thread & 31;
   const int64_t sum = int64_t(remainder) * 4 + member;
   const int32_t b = int32_t(sum);
-  const int32_t r = int32_t(ks::quotient_by(row, quotient, quotient_reciprocal));
-  const bool is_real_row = row < int64_t(quotient) * 256;
-  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), is_real_row && member < 4 && sum < batch && layout_z_row >= 0 && layout_z_row < z_rows);
+  const int32_t r = int32_t(ks::quotient_by(row_read, quotient, quotient_reciprocal));
+  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), member < 4 && sum < batch && layout_z_row >= 0 && layout_z_row < z_rows);
   ks::Pack<float16, 8> proj_state_weight_pack[4];
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
-    proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + member * 8 + slot * 256), is_real_row);
+    proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + member * 8 + slot * 256));
   }
   ks::Pack<float16, 8> gru_hidden_pack[4][4];
   #pragma unroll
@@ -120,7 +121,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
     const int32_t sum_2 = remainder * 4 + in_bundle;
     #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
-      gru_hidden_pack[in_bundle][slot] = ks::load_pack<8>(gru_hidden + (int64_t(sum_2) * 1024 + member * 8 + slot * 256), is_real_row && sum_2 < batch);
+      gru_hidden_pack[in_bundle][slot] = ks::load_pack<8>(gru_hidden + (int64_t(sum_2) * 1024 + member * 8 + slot * 256), sum_2 < batch);
     }
   }
   ks::Sum<float> from_state_so_far[4];
@@ -147,6 +148,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     if (in_bundle == member) from_state = float(from_state_so_far[in_bundle].result());
   }
+  const bool is_real_row = row < int64_t(quotient) * 256;
   ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && member < 4 && sum < batch);
 }
 

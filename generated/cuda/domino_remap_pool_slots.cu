@@ -9,8 +9,8 @@
 // Variant: Id=int32. Calls compile their own variant from the spec, and do not read this file.
 //
 // Launch domino_remap_pool_slots_kernel
-//   grid: (((batch * verify_size) + 1023) // 1024)
-//   block: 128
+//   grid: (((batch * verify_size) + 2047) // 2048)
+//   block: 256
 
 #include "device-helpers.cuh"
 
@@ -21,7 +21,7 @@
 //       verify_token_ids[b, n] = token
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(128) domino_remap_pool_slots_kernel(
+extern "C" __global__ void __launch_bounds__(256) domino_remap_pool_slots_kernel(
     int32_t* tree_token_ids,
     int32_t* verify_token_ids,
     const int32_t* valid_counts,
@@ -35,19 +35,19 @@ extern "C" __global__ void __launch_bounds__(128) domino_remap_pool_slots_kernel
   int32_t valid_counts_value[8];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * verify_size - int64_t(block) * 1024 - thread, 897), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * verify_size - int64_t(block) * 2048 - thread, 1793), 0));
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(ks::quotient_by(pack, verify_size, verify_size_reciprocal));
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     valid_counts_value[slot] = ks::load(valid_counts + b, is_real);
   }
   int32_t tree_token_ids_value[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
-    const bool is_real = slot * 128 < left;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder_by(pack, verify_size, verify_size_reciprocal));
     const bool holds = is_real && n >= 1 && n < valid_counts_value[slot];
     tree_token_ids_value[slot] = ks::load(tree_token_ids + pack, holds);
@@ -55,17 +55,17 @@ extern "C" __global__ void __launch_bounds__(128) domino_remap_pool_slots_kernel
   int32_t token[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(ks::quotient_by(pack, verify_size, verify_size_reciprocal));
     const int32_t smaller = ks::min<int32_t>(ks::max<int32_t>(tree_token_ids_value[slot], 0), int32_t(int64_t(pool_size) - 1));
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder_by(pack, verify_size, verify_size_reciprocal));
     token[slot] = ks::load(pool_candidate_ids + (int64_t(b) * pool_size + smaller), is_real && smaller >= 0 && smaller < pool_size && n >= 1 && n < valid_counts_value[slot]);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
-    const bool is_real = slot * 128 < left;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder_by(pack, verify_size, verify_size_reciprocal));
     const bool holds = is_real && n >= 1 && n < valid_counts_value[slot];
     ks::store<int32_t>(tree_token_ids + pack, token[slot], holds);

@@ -17,7 +17,7 @@
 // and do not read this file.
 //
 // Launch domino_rollout_fill10_kernel
-//   grid: ((3600 * batch + 127) // 128)
+//   grid: ((7200 * batch + 127) // 128)
 //   block: 128
 //
 // Launch domino_rollout_kernel, cooperative
@@ -28,7 +28,7 @@
 
 // fill mail with 0
 
-// A thread takes 2 packs of 4 neighbouring points, in a row of (i2) that 1800 threads share.
+// A thread takes 1 pack of 4 neighbouring points, in a row of (i2) that 3600 threads share.
 extern "C" __global__ void __launch_bounds__(128) domino_rollout_fill10_kernel(
     uint32_t* mail,
     int32_t batch
@@ -37,13 +37,9 @@ extern "C" __global__ void __launch_bounds__(128) domino_rollout_fill10_kernel(
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 128 + thread;
-  const int32_t row = int32_t(ks::quotient<int64_t>(worker, 1800));
+  const int32_t row = int32_t(ks::quotient<int64_t>(worker, 3600));
   if (row >= int64_t(batch) * 2) return;
-  const int32_t first_pack = int32_t(ks::remainder<int64_t>(worker, 1800));
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    ks::store_pack(mail + (int64_t(row) * 14400 + first_pack * 4 + slot * 7200), ks::Pack<uint32_t, 4>{});
-  }
+  ks::store_pack(mail + (int64_t(block) * 512 + thread * 4), ks::Pack<uint32_t, 4>{});
 }
 
 namespace domino_rollout_scope {

@@ -13,7 +13,7 @@
 // this file.
 //
 // Launch embedding_lookup_kernel
-//   grid: (-1 * ((-256 * (batch * seq_len)) // 128))
+//   grid: (-1 * ((-512 * (batch * seq_len)) // 128))
 //   block: 128
 
 #include "device-helpers.cuh"
@@ -29,7 +29,7 @@
 //   else:
 //       output[b, s, h] = embedding_table[token, h]
 
-// A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 256 threads share.
+// A thread takes 1 pack of 8 neighbouring points, in a row of (h) that 512 threads share.
 extern "C" __global__ void __launch_bounds__(128) embedding_lookup_kernel(
     const int32_t* input_ids,
     const float16* embedding_table,
@@ -42,17 +42,10 @@ extern "C" __global__ void __launch_bounds__(128) embedding_lookup_kernel(
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 128 + thread;
-  const int32_t row = int32_t(worker >> 8);
+  const int32_t row = int32_t(worker >> 9);
   if (row >= int64_t(batch) * seq_len) return;
   const int32_t token = ks::load_index(input_ids + row);
-  ks::Pack<float16, 8> embedding_table_pack[2];
-  const int32_t first_pack = int32_t(worker & 255);
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    embedding_table_pack[slot] = ks::load_pack<8>(embedding_table + (int64_t(token) * 4096 + first_pack * 8 + slot * 2048), token >= 0 && token < vocab);
-  }
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
-    ks::store_pack(output + (int64_t(row) * 4096 + first_pack * 8 + slot * 2048), embedding_table_pack[slot]);
-  }
+  const int32_t first_pack = int32_t(worker & 511);
+  const ks::Pack<float16, 8> embedding_table_pack = ks::load_pack<8>(embedding_table + (int64_t(token) * 4096 + first_pack * 8), token >= 0 && token < vocab);
+  ks::store_pack(output + (int64_t(block) * 1024 + thread * 8), embedding_table_pack);
 }

@@ -15,8 +15,8 @@
 //
 // Launch generate_multimodal_indices_narrow_kernel
 //   when: ((not ((seq_len % 4) == 0)))
-//   grid: (((batch * seq_len) + 1023) // 1024)
-//   block: 128
+//   grid: (((batch * seq_len) + 2047) // 2048)
+//   block: 256
 
 #include "device-helpers.cuh"
 
@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(128) generate_multimodal_indices_ke
 }
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(128) generate_multimodal_indices_narrow_kernel(
+extern "C" __global__ void __launch_bounds__(256) generate_multimodal_indices_narrow_kernel(
     int32_t* multimodal_indices,
     int32_t batch,
     int32_t seq_len
@@ -51,11 +51,11 @@ extern "C" __global__ void __launch_bounds__(128) generate_multimodal_indices_na
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * seq_len - int64_t(block) * 1024 - thread, 897), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) * seq_len - int64_t(block) * 2048 - thread, 1793), 0));
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
-    const bool is_real = slot * 128 < left;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+    const bool is_real = slot * 256 < left;
     ks::store<int32_t>(multimodal_indices + pack, 0, is_real);
   }
 }

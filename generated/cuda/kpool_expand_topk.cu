@@ -12,8 +12,8 @@
 // variant from the spec, and do not read this file.
 //
 // Launch kpool_expand_topk_kernel
-//   grid: ((288 * rows + 127) // 128)
-//   block: 128
+//   grid: ((288 * rows + 255) // 256)
+//   block: 256
 
 #include "device-helpers.cuh"
 
@@ -31,7 +31,7 @@
 //       out_indices[r, c] = position
 
 // A thread takes 8 points, in a row of (c) that 288 threads share.
-extern "C" __global__ void __launch_bounds__(128) kpool_expand_topk_kernel(
+extern "C" __global__ void __launch_bounds__(256) kpool_expand_topk_kernel(
     const int32_t* pool_ids,
     const uint32_t* input_row_offsets,
     const uint32_t* cache_lengths,
@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(128) kpool_expand_topk_kernel(
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int64_t worker = int64_t(block) * 128 + thread;
+  const int64_t worker = int64_t(block) * 256 + thread;
   const int32_t row = int32_t(ks::quotient<int64_t>(worker, 288));
   if (row >= rows) return;
   int32_t pool[8];

@@ -15,8 +15,8 @@
 //
 // Launch ngram_remainder_narrow_kernel
 //   when: ((not ((count % 2) == 0)))
-//   grid: ((count + 1023) // 1024)
-//   block: 128
+//   grid: ((count + 2047) // 2048)
+//   block: 256
 
 #include "device-helpers.cuh"
 
@@ -55,7 +55,7 @@ extern "C" __global__ void __launch_bounds__(128) ngram_remainder_kernel(
 }
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(128) ngram_remainder_narrow_kernel(
+extern "C" __global__ void __launch_bounds__(256) ngram_remainder_narrow_kernel(
     const uint64_t* bits,
     int64_t* remainder,
     int64_t divisor,
@@ -65,19 +65,19 @@ extern "C" __global__ void __launch_bounds__(128) ngram_remainder_narrow_kernel(
   uint64_t bits_value[8];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count) - int64_t(block) * 1024 - thread, 897), 0));
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count) - int64_t(block) * 2048 - thread, 1793), 0));
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t i = int32_t(pack);
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     bits_value[slot] = ks::load(bits + i, is_real);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 1024 + thread + slot * 128;
+    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t i = int32_t(pack);
-    const bool is_real = slot * 128 < left;
+    const bool is_real = slot * 256 < left;
     ks::store<int64_t>(remainder + i, ks::floor_mod<int64_t>(int64_t(bits_value[slot]), divisor), is_real);
   }
 }

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kernspec.codegen.formula import integers, logic
+from kernspec.codegen.formula import integers, logic, memory
 from kernspec.codegen.formula.bindings import from_host
 from kernspec.codegen.formula.graph import FALSE, ONE, TRUE, ZERO, Index, Node, Run, constant, index_value
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.families.points import BLOCK, thread_in_block, unflatten, unrolled
-from kernspec.codegen.kernels.placement import Sweep
+from kernspec.codegen.kernels.placement import Sweep, reads_written
 from kernspec.codegen.kernels.stage import Job
 from kernspec.codegen.syntax import Expr
 
@@ -69,17 +69,19 @@ class Group:
 
     def row_sweeps(self, indices: Sequence[Index], counts: Sequence[Node], in_bundle: Node) -> list[Sweep]:
         """The indices of the row at place `in_bundle` of this group's bundle."""
-        values = unflatten(self.row, indices, bundled(counts, self.bundle))
-        if self.bundle == 1:
-            return [Sweep(values, self.has_row)]
-        last = integers.add(integers.scale(values.pop(indices[-1]), self.bundle), in_bundle)
-        is_live = logic.all_of(
-            self.has_row, integers.less(in_bundle, constant(self.bundle)), integers.less(last, counts[-1])
-        )
-        return [
-            Sweep(values, self.has_row),
-            Sweep({indices[-1]: integers.assume_below(last, counts[-1])}, is_live),
-        ]
+        row, is_readable = self.row, self.has_row
+        if is_readable != TRUE and not reads_written(memory.nodes_of(self.job.formula.effects)):
+            # A spare group repeats the last row and stores nothing, so that no load needs a condition.
+            row = integers.assume_below(integers.smaller(row, integers.subtract(self.rows, ONE)), self.rows)
+            row, is_readable = self.job.named(row, "row_read"), TRUE
+        values = unflatten(row, indices, bundled(counts, self.bundle))
+        sweeps = [Sweep({}, self.has_row), Sweep(values, is_readable)]
+        if self.bundle > 1:
+            last = integers.add(integers.scale(values.pop(indices[-1]), self.bundle), in_bundle)
+            in_range = integers.less(in_bundle, constant(self.bundle)), integers.less(last, counts[-1])
+            value = integers.assume_below(last, counts[-1])
+            sweeps.append(Sweep({indices[-1]: value}, logic.all_of(is_readable, *in_range)))
+        return sweeps
 
     def sweep(self, indices: Sequence[Index], counts: Sequence[Node], width: int) -> Sweep:
         """Equal extents give equal sweeps, so what a reduction has loaded is still there for the stores."""

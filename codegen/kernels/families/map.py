@@ -98,7 +98,7 @@ def _is_row_index(node: Node) -> bool:
 
 
 def _streams_whole_packs(formula: Formula, counts: list[Node], lanes: int) -> bool:
-    """Whether long rows are read 16 bytes at a time. Then one pack a thread is fastest, as it is for a copy."""
+    """Whether long rows are read 16 bytes at a time. Then one pack a thread is fastest, as for a copy."""
     if lanes == 1 or not counts[-1].is_constant or counts[-1].data < _FULL_ROW:
         return False
     reads = (Access.of(node) for node in walk(memory.nodes_of(formula.effects)) if node.op is Op.READ)

@@ -18,7 +18,7 @@ from kernspec.codegen.kernels.families import map as map_family
 from kernspec.codegen.kernels.families.groups import USUAL_BLOCK, Group, groups_for, with_bundles
 from kernspec.codegen.kernels.families.points import Access, Width, widths
 from kernspec.codegen.kernels.families.rounds import loads_before, needed, partials, rounds
-from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
+from kernspec.codegen.kernels.placement import Placement, Plan, Sweep, reads_written
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.program import Buffer
@@ -197,8 +197,7 @@ class _Kernel:
             out.finish(node, state)
 
     def _store(self, out: Emitter) -> None:
-        reads = (node for node in walk(self.stored) if node.op in (Op.LOAD, Op.SEARCH))
-        if not self.work.inner and self.group.in_block != ONE and any(node.data.is_written for node in reads):
+        if not self.work.inner and self.group.in_block != ONE and reads_written(self.stored):
             out.prefetch(self.stored)
             out.line(self.text.wait_for_reads())
         with out.loops([index for index in self.points.loops if not index.is_unrolled], self.points.limit):
