@@ -201,11 +201,11 @@ if _typing.TYPE_CHECKING:
             Heads come by order, bigrams first. The look back stops at an EOS: it and every token before
             it count as EOS. `token_history` holds the tokens before this call, and is all EOS at the
             start of a sequence. With the returned history passed on, a sequence gives the same rows in
-            any chunks.
+            any chunks, as long as its dtype holds the ids.
 
             Arguments:
                 token_ids: Id[batch, seq_len]
-                token_history: Id[batch, context]
+                token_history: History[batch, context]
                 params.ngram_size: int32, compiled in
                 params.heads_per_ngram: int32, compiled in
                 params.ngram_heads: int32, compiled in
@@ -214,11 +214,12 @@ if _typing.TYPE_CHECKING:
                 params.head_vocab_sizes: int64[heads], compiled in
                 params.head_offsets: int64[heads], compiled in
                 row_ids: int64[batch, seq_len, heads], output
-                next_token_history: Id[batch, context], output, may be the same memory as
+                next_token_history: History[batch, context], output, may be the same memory as
                     token_history
 
             Types:
                 Id: int32, int64
+                History: int32, int64
 
             Requires:
                 params needs an ngram_size of 2 or more, and a head for each order
@@ -285,7 +286,8 @@ if _typing.TYPE_CHECKING:
                 z_proj: float16[batch, z_rows, proj_dim]
                 pool_base_logits: float32[batch, pool_rows, pool_size]
                 pool_codebook: float16[batch, pool_size, proj_dim]
-                pool_candidate_ids: Id[batch, pool_size]
+                pool_candidate_ids: Id[batch, pool_size]. The token of each slot of the pool.
+                    One beyond int32 saturates, and so stays out of range.
                 proj_state_weight: float16[proj_dim, gru_dim]
                 gru_hidden: float16[batch, gru_dim]
                 draft_token_ids: int32[batch, token_stride], written in place
@@ -438,7 +440,8 @@ if _typing.TYPE_CHECKING:
                 tree_token_ids: int32[batch, verify_size], written in place
                 verify_token_ids: int32[batch, verify_size], written in place
                 valid_counts: int32[batch]
-                pool_candidate_ids: Id[batch, pool_size]
+                pool_candidate_ids: Id[batch, pool_size]. The token of each slot of the pool.
+                    One beyond int32 saturates, and so stays out of range.
 
             Types:
                 Id: int32, int64
@@ -585,7 +588,8 @@ if _typing.TYPE_CHECKING:
 
             Arguments:
                 pool_base_logits: float32[batch, pool_rows, pool_size]
-                pool_candidate_ids: Id[batch, pool_size]
+                pool_candidate_ids: Id[batch, pool_size]. The token of each slot of the pool.
+                    One beyond int32 saturates, and so stays out of range.
                 draft_token_ids: int32[batch, token_stride], written in place
                 token_offset: int32. The column of `draft_token_ids` to write.
                 scores_out: float32[batch, score_rows, pool_size] = None, written in place. Its

@@ -4,9 +4,10 @@ doc: |
 
   Heads come by order, bigrams first. The look back stops at an EOS: it and every token before it count as EOS.
   `token_history` holds the tokens before this call, and is all EOS at the start of a sequence. With the returned
-  history passed on, a sequence gives the same rows in any chunks.
+  history passed on, a sequence gives the same rows in any chunks, as long as its dtype holds the ids.
 types:
   Id: [int32, int64]
+  History: [int32, int64]
 records:
   NGramRowIdParams:
     doc: The constants of one hashed n-gram table. The arrays are lists or host arrays, and are compiled in.
@@ -21,12 +22,12 @@ records:
 static: [params, context]
 inputs:
   token_ids: Id[batch, seq_len]
-  token_history: Id[batch, context]
+  token_history: History[batch, context]
   params: NGramRowIdParams
 outputs:
   row_ids: int64[batch, seq_len, heads]
   next_token_history:
-    type: Id[batch, context]
+    type: History[batch, context]
     may_alias: token_history
 requires:
   - that: params.ngram_size >= 2 and params.heads_per_ngram >= 1
@@ -85,6 +86,7 @@ tests:
   cases:
     qwen:
       Id: int32
+      History: int32
       batch: 2
       seq_len: 37
       params: &qwen
@@ -101,5 +103,5 @@ tests:
            160000374, 180000455, 200000548, 220000655, 240000802, 260000955, 280001114, 300001275]
       ranges: {token_ids: [248040, 248048], token_history: [248040, 248048]}
 workloads:
-  prefill: {Id: int32, batch: 1, seq_len: 8192, params: *qwen, ranges: {token_ids: [0, 248319]}}
-  long: {Id: int32, batch: 1, seq_len: 262144, params: *qwen, ranges: {token_ids: [0, 248319]}}
+  prefill: {Id: int32, History: int32, batch: 1, seq_len: 8192, params: *qwen, ranges: {token_ids: [0, 248319]}}
+  long: {Id: int32, History: int32, batch: 1, seq_len: 262144, params: *qwen, ranges: {token_ids: [0, 248319]}}

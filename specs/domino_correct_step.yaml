@@ -27,7 +27,9 @@ inputs:
   z_proj: float16[batch, z_rows, proj_dim]
   pool_base_logits: float32[batch, pool_rows, pool_size]
   pool_codebook: float16[batch, pool_size, proj_dim]
-  pool_candidate_ids: Id[batch, pool_size]
+  pool_candidate_ids:
+    type: Id[batch, pool_size]
+    doc: The token of each slot of the pool. One beyond int32 saturates, and so stays out of range.
   proj_state_weight: float16[proj_dim, gru_dim]
   gru_hidden: float16[batch, gru_dim]
   draft_token_ids: int32[batch, token_stride]
@@ -60,7 +62,7 @@ reference: |
   for b in range(batch):
       numbers = np.flatnonzero(~np.isnan(scores[b]))
       winner = numbers[scores[b, numbers].argmax()] if len(numbers) else 0
-      draft_token_ids[b, token_offset] = pool_candidate_ids[b, winner].astype(np.int32)
+      draft_token_ids[b, token_offset] = pool_candidate_ids[b, winner].clip(-2**31, 2**31 - 1)
   if scores_out is not None:
       scores_out[:, layout.score_row] = scores
 check: |
@@ -75,7 +77,7 @@ check: |
       scores = scores_out[:, layout.score_row]
   wanted = before.draft_token_ids.copy()
   for b in range(batch):
-      candidates = pool_candidate_ids[b].astype(np.int32)
+      candidates = pool_candidate_ids[b].clip(-2**31, 2**31 - 1)
       best = np.nanmax(scores[b]) if not np.isnan(scores[b]).all() else np.nan
       winners = np.flatnonzero(scores[b] == best)[:1] if best == best else [0]
       if scores_out is None and np.isfinite(best) and terms[b].any():
@@ -103,7 +105,8 @@ kernel:
     over: {b: batch}
     body: |
       score = lambda p: scores_out[b, layout.score_row, p] if given(scores_out) else step_scores[b, p]
-      draft_token_ids[b, token_offset] = pool_candidate_ids[b, argmax(score(p) for p in range(pool_size))]
+      winner = argmax(score(p) for p in range(pool_size))
+      draft_token_ids[b, token_offset] = min(max(pool_candidate_ids[b, winner], -2**31), 2**31 - 1)
 tests:
   ranges:
     z_proj: [-2, 2]

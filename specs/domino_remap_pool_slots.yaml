@@ -9,7 +9,9 @@ inputs:
   tree_token_ids: int32[batch, verify_size]
   verify_token_ids: int32[batch, verify_size]
   valid_counts: int32[batch]
-  pool_candidate_ids: Id[batch, pool_size]
+  pool_candidate_ids:
+    type: Id[batch, pool_size]
+    doc: The token of each slot of the pool. One beyond int32 saturates, and so stays out of range.
 mutates: [tree_token_ids, verify_token_ids]
 requires:
   - that: pool_size >= 1
@@ -18,13 +20,14 @@ reference: |
   nodes = np.arange(verify_size)
   valid = (nodes >= 1) & (nodes < valid_counts[:, None])
   tokens = np.take_along_axis(pool_candidate_ids, tree_token_ids.clip(0, pool_size - 1), axis=1)
-  tree_token_ids[valid] = verify_token_ids[valid] = tokens[valid].astype(np.int32)
+  tree_token_ids[valid] = verify_token_ids[valid] = tokens[valid].clip(-2**31, 2**31 - 1)
 kernel:
   template: map
   over: {b: batch, n: verify_size}
   body: |
     if 1 <= n < valid_counts[b]:
-        token = pool_candidate_ids[b, min(max(tree_token_ids[b, n], 0), pool_size - 1)]
+        slot = min(max(tree_token_ids[b, n], 0), pool_size - 1)
+        token = min(max(pool_candidate_ids[b, slot], -2**31), 2**31 - 1)
         tree_token_ids[b, n] = token
         verify_token_ids[b, n] = token
 tests:

@@ -8,7 +8,9 @@ types:
 static: [pool_size]
 inputs:
   pool_base_logits: float32[batch, pool_rows, pool_size]
-  pool_candidate_ids: Id[batch, pool_size]
+  pool_candidate_ids:
+    type: Id[batch, pool_size]
+    doc: The token of each slot of the pool. One beyond int32 saturates, and so stays out of range.
   draft_token_ids: int32[batch, token_stride]
   token_offset:
     type: int32
@@ -28,7 +30,7 @@ reference: |
   for b, logits in enumerate(pool_base_logits[:, 0]):
       numbers = np.flatnonzero(~np.isnan(logits))
       winner = numbers[logits[numbers].argmax()] if len(numbers) else 0
-      draft_token_ids[b, token_offset] = pool_candidate_ids[b, winner].astype(np.int32)
+      draft_token_ids[b, token_offset] = pool_candidate_ids[b, winner].clip(-2**31, 2**31 - 1)
   if scores_out is not None:
       scores_out[:, 0] = pool_base_logits[:, 0]
 kernel:
@@ -36,7 +38,7 @@ kernel:
   over: {b: batch, p: pool_size}
   body: |
     winner = argmax(pool_base_logits[b, 0, k] for k in range(pool_size))
-    draft_token_ids[b, token_offset] = pool_candidate_ids[b, winner]
+    draft_token_ids[b, token_offset] = min(max(pool_candidate_ids[b, winner], -2**31), 2**31 - 1)
     if given(scores_out):
         scores_out[b, 0, p] = pool_base_logits[b, 0, p]
 tests:

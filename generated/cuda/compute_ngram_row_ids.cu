@@ -6,9 +6,10 @@
 //
 // Heads come by order, bigrams first. The look back stops at an EOS: it and every token before it count as
 // EOS. `token_history` holds the tokens before this call, and is all EOS at the start of a sequence. With the
-// returned history passed on, a sequence gives the same rows in any chunks.
+// returned history passed on, a sequence gives the same rows in any chunks, as long as its dtype holds the
+// ids.
 //
-// Variant: Id=int32 context=2 heads=16 orders=3 params.eos_token_id=248044
+// Variant: Id=int32 History=int32 context=2 heads=16 orders=3 params.eos_token_id=248044
 // params.head_offsets=[0,20000003,40000026,60000059,80000106,100000165,120000228,140000297,160000374,180000455,200000548,220000655,240000802,260000955,280001114,300001275]
 // params.head_vocab_sizes=[20000003,20000023,20000033,20000047,20000059,20000063,20000069,20000077,20000081,20000093,20000107,20000147,20000153,20000159,20000161,20000171]
 // params.heads_per_ngram=8 params.layer_multipliers=[23703573157769,20109073645365,8052911324071]

@@ -272,7 +272,8 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
 
 // reduce over {b: batch}
 //   score = lambda p: scores_out[b, layout.score_row, p] if given(scores_out) else step_scores[b, p]
-//   draft_token_ids[b, token_offset] = pool_candidate_ids[b, argmax(score(p) for p in range(pool_size))]
+//   winner = argmax(score(p) for p in range(pool_size))
+//   draft_token_ids[b, token_offset] = min(max(pool_candidate_ids[b, winner], -2**31), 2**31 - 1)
 
 // A row has 128 threads, in packs of 4 neighbouring elements.
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_kernel(
@@ -290,18 +291,18 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_ker
   for (int slot = 0; slot < 4; ++slot) {
     step_scores_pack[slot] = ks::load_pack<4>(step_scores + (int64_t(row) * 2048 + member * 4 + slot * 512));
   }
-  auto argmax_so_far = ks::ArgExtreme<float, true, int32_t>::empty();
+  auto winner_so_far = ks::ArgExtreme<float, true, int32_t>::empty();
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
     #pragma unroll
     for (int lane = 0; lane < 4; ++lane) {
       const int32_t p = member * 4 + slot * 512 + lane;
-      argmax_so_far.add(step_scores_pack[slot][lane], p);
+      winner_so_far.add(step_scores_pack[slot][lane], p);
     }
   }
-  ks::merge_in_group<0>(128, argmax_so_far);
-  const int32_t argmax = argmax_so_far.result();
-  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(row) * 2048 + argmax), argmax >= 0);
+  ks::merge_in_group<0>(128, winner_so_far);
+  const int32_t winner = winner_so_far.result();
+  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(row) * 2048 + winner), winner >= 0);
   __syncthreads();  // the row's one point reads before it stores
   const bool is_real = member < 1;
   ks::store<int32_t>(draft_token_ids + (int64_t(row) * token_stride + token_offset), pool_candidate_ids_value, is_real && token_offset >= 0 && token_offset < token_stride);

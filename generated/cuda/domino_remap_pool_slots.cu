@@ -16,7 +16,8 @@
 
 // map over {b: batch, n: verify_size}
 //   if 1 <= n < valid_counts[b]:
-//       token = pool_candidate_ids[b, min(max(tree_token_ids[b, n], 0), pool_size - 1)]
+//       slot = min(max(tree_token_ids[b, n], 0), pool_size - 1)
+//       token = min(max(pool_candidate_ids[b, slot], -2**31), 2**31 - 1)
 //       tree_token_ids[b, n] = token
 //       verify_token_ids[b, n] = token
 
@@ -52,15 +53,15 @@ extern "C" __global__ void __launch_bounds__(256) domino_remap_pool_slots_kernel
     const bool holds = is_real && n >= 1 && n < valid_counts_value[slot];
     tree_token_ids_value[slot] = ks::load(tree_token_ids + pack, holds);
   }
-  int32_t token[8];
+  int32_t pool_candidate_ids_value[8];
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
     const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
     const int32_t b = int32_t(ks::quotient_by(pack, verify_size, verify_size_reciprocal));
-    const int32_t smaller = ks::min<int32_t>(ks::max<int32_t>(tree_token_ids_value[slot], 0), int32_t(int64_t(pool_size) - 1));
+    const int32_t slot_2 = ks::min<int32_t>(ks::max<int32_t>(tree_token_ids_value[slot], 0), int32_t(int64_t(pool_size) - 1));
     const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder_by(pack, verify_size, verify_size_reciprocal));
-    token[slot] = ks::load(pool_candidate_ids + (int64_t(b) * pool_size + smaller), is_real && smaller >= 0 && smaller < pool_size && n >= 1 && n < valid_counts_value[slot]);
+    pool_candidate_ids_value[slot] = ks::load(pool_candidate_ids + (int64_t(b) * pool_size + slot_2), is_real && slot_2 >= 0 && slot_2 < pool_size && n >= 1 && n < valid_counts_value[slot]);
   }
   #pragma unroll
   for (int slot = 0; slot < 8; ++slot) {
@@ -68,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(256) domino_remap_pool_slots_kernel
     const bool is_real = slot * 256 < left;
     const int32_t n = int32_t(ks::remainder_by(pack, verify_size, verify_size_reciprocal));
     const bool holds = is_real && n >= 1 && n < valid_counts_value[slot];
-    ks::store<int32_t>(tree_token_ids + pack, token[slot], holds);
-    ks::store<int32_t>(verify_token_ids + pack, token[slot], holds);
+    ks::store<int32_t>(tree_token_ids + pack, pool_candidate_ids_value[slot], holds);
+    ks::store<int32_t>(verify_token_ids + pack, pool_candidate_ids_value[slot], holds);
   }
 }

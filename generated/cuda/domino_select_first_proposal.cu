@@ -17,7 +17,7 @@
 
 // reduce over {b: batch, p: pool_size}
 //   winner = argmax(pool_base_logits[b, 0, k] for k in range(pool_size))
-//   draft_token_ids[b, token_offset] = pool_candidate_ids[b, winner]
+//   draft_token_ids[b, token_offset] = min(max(pool_candidate_ids[b, winner], -2**31), 2**31 - 1)
 //   if given(scores_out):
 //       scores_out[b, 0, p] = pool_base_logits[b, 0, p]
 

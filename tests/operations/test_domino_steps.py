@@ -69,3 +69,9 @@ def test_a_tie_goes_to_the_lowest_slot_and_nan_never_wins(built_in, pool, data):
         zeros[0], logits, zeros[1], ids, *zeros[2:], draft, layout, 1
     )
     assert draft.tolist() == [[min(slots) + 10] * 2]
+
+
+def test_an_int64_candidate_beyond_int32_stays_out_of_range(built_in):
+    draft = np.zeros((1, 1), "i4")
+    built_in("domino_select_first_proposal")(np.zeros((1, 1, 1), "f4"), np.array([[2**32 + 5]]), draft, 0)
+    assert draft.item() == 2**31 - 1

@@ -59,8 +59,8 @@ def test_a_python_integer_gives_a_python_integer():
     assert (result, type(result)) == (6, int)
 
 
-def test_the_published_rows_come_out(built_in):
-    rows, history = built_in("compute_ngram_row_ids")(np.array([[248319]], "i4"), start(QWEN), QWEN)
+def test_the_published_rows_come_out_also_for_int64_tokens_beside_an_int32_history(built_in):
+    rows, history = built_in("compute_ngram_row_ids")(np.array([[248319]], "i8"), start(QWEN), QWEN)
     assert (rows[0, 0, 0], rows[0, 0, 15]) == (11864469, 309928373)
     assert history.tolist() == [[EOS, 248319]]
 
