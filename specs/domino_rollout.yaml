@@ -142,11 +142,11 @@ tests:
     several_tiles_of_each_matrix: &tiles
       {batch: 1, steps: 1, gru_dim: 264, proj_dim: 264, pool_size: 130, vocab: 9}
     real_sizes: {batch: 1, steps: 2, gru_dim: 1024, proj_dim: 256, pool_size: 2048, vocab: 9}
-    two_waves: {batch: 11, steps: 5, gru_dim: 8, proj_dim: 8, pool_size: 20, vocab: 9}
+    two_waves: {batch: 11, steps: 5, gru_dim: 11, proj_dim: 13, pool_size: 20, vocab: 9}
     ties_across_tiles:
       batch: 2
       steps: 2
-      gru_dim: 8
+      gru_dim: 16
       proj_dim: 8
       pool_size: 530
       vocab: 200
@@ -155,19 +155,53 @@ tests:
         pool_base_logits = (rng.random(pool_base_logits.shape) < 0.02).astype(np.float32)
     # With no projection the check allows only the errors of float32.
     correction_in_float32:
-      <<: &small {batch: 2, steps: 2, gru_dim: 8, proj_dim: 8, pool_size: 20, vocab: 50}
+      <<: &small {batch: 2, steps: 2, gru_dim: 11, proj_dim: 13, pool_size: 20, vocab: 50}
       setup: proj_state_weight[:] = 0
     scores_one_bit_apart:
       <<: *small
       setup: |
         pool_codebook[:] = 0
         pool_base_logits = 1 + 2**-23 * (rng.random(pool_base_logits.shape) < 0.2)
+    zeros_of_either_sign:
+      <<: *small
+      setup: |
+        pool_base_logits[..., :10] = -0.0
+        pool_base_logits[..., 10:] = 0.0
     correction_beyond_float16:
       <<: *tiles
       setup: |
+        last_token_ids[:] = pool_candidate_ids[:] = 0
         gru_input_table[:] = np.repeat([0, -40, 40], gru_dim)  # every state is exactly 1
         proj_state_weight[[3, -3]] = 300
         z_proj[..., [0, 255, 256, -1]] = 10_000
+  equivalent:
+    "hold: name == held -> false": it loads the same tile again
+    "settled: gridDim.y -> blockDim.y": both are 1
+    "send_best: if: lane() == 0 -> true": &same more threads store the same value
+    "send_best: if: lane() == 0 -> lane() != 0": *same
+    "send_best: if: warp() == 0 -> true": *same
+    "settle_tokens: if: lane() == 0 -> true": *same
+    "settle_tokens: if: lane() == 0 -> lane() != 0": *same
+    "settle_tokens: task.slice == 0 -> true": *same
+    "settle_tokens: task.proj_tile == 0 -> true": *same
+    "settle_tokens: lane() == 0 && task.slice == 0 && task.proj_tile == 0 -> true": *same
+    "update_first: task.proj_tile != 0 -> false": *same
+    "update: task.proj_tile == 0 -> true": *same
+    "update_last: index % update_tiles == 0 -> true": *same
+    "receive_winner: first < pool_tiles -> first <= pool_tiles": the extra turn has no candidate
+    "recur: n < count -> n <= count": &unread no product reads the vectors from count on
+    "recur: n < count -> true": *unread
+    "recur: n < max_vectors -> n <= max_vectors": &counted the body stops at count
+    "update: n < max_update_rows -> n <= max_update_rows": *counted
+    "receive_correction: return: r < proj_dim -> true": &padding the padding sums to 0, and silu(0) is 0
+    "receive_correction: return: r < proj_dim -> r <= proj_dim": *padding
+    "score: first > 0 -> first >= 0": &barrier one more barrier
+    "score: first > 0 -> true": *barrier
+    "score: bias - bias != 0 -> true": &plain the plain sum is right for any row
+    "score: bias - bias -> bias + bias": *plain
+    "wave_rows: gridDim.x -> blockDim.x": &waves waves of any size give the same result
+    "wave_rows: int(gridDim.x) - recur_tasks": *waves
+    "wave_rows: (int(gridDim.x) - recur_tasks) / (update_tiles + update_rows * pool_tiles)": *waves
 workloads:
   batch_1: &real
     Id: int32
