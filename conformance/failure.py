@@ -59,6 +59,13 @@ def describe_case(trial: Trial) -> tuple[str, ...]:
             )
         elif value is not None:
             lines.append(name + _listed(value))
+    arrays = {name: each for name, each in trial.inputs.arguments.items() if spec.arguments[name].is_tensor}
+    with np.errstate(invalid="ignore"):
+        special = [name for name, array in arrays.items() if not np.isfinite(array).all()]
+    if special:
+        lines.append(
+            f"(NaN or an infinity in {', '.join(special)}; if that is not valid, bound it in tests.ranges)"
+        )
     return tuple(lines)
 
 

@@ -109,11 +109,13 @@ def _launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Case]:
             index = position + step + base.seed[-1]
             if base.seed[-1] >= FIRST_GROUPS and step not in (0, 1 + base.seed[-1] % 3):
                 continue
+            # The other sizes matter too: a launch for `n == 0` still has rows to go through.
+            among = ([dim for dim in dims if dim not in involved] or dims) if step == 2 else involved
             case = varied(
                 base,
                 f"launch{position}{'abcd'[step]}",
                 index,
-                wishes={involved[index % len(involved)]: size} if size else {},
+                wishes={among[index % len(among)]: size} if size else {},
                 conditions=(condition,),
                 largest=2**21 if base.seed[-1] < FIRST_GROUPS and not size else 2**16,
             )

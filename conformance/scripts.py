@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,9 +24,9 @@ def reference_results(
 ) -> dict[str, Array]:
     """Each output and mutated input, by the reference. `arguments` stay as they are."""
     call = _call(spec, arguments, values)
-    return {
-        name: np.broadcast_to(array, call.shapes[name]) for name, array in reference.results(call).items()
-    }
+    with _without_warnings():
+        results = reference.results(call)
+    return {name: np.broadcast_to(array, call.shapes[name]) for name, array in results.items()}
 
 
 def scope_of(spec: Spec, arguments: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,12 +53,18 @@ def flat_arguments(scope: Mapping[str, Any], names: Iterable[str]) -> dict[str, 
 
 def run_script(script: Text, scope: dict[str, Any], title: str) -> None:
     try:
-        reference.execute(script, scope)
+        with _without_warnings():
+            reference.execute(script, scope)
     except SpecError as error:
         (problem,) = error.problems
         line = script.text.splitlines()[problem.where.line - script.where.line].strip()
         message = f"{title} failed at `{line}` with {problem.message.strip().removesuffix(':')}"
         raise SpecError.at(problem.where, message) from error.__cause__
+
+
+def _without_warnings() -> warnings.catch_warnings[None]:
+    """Cases are empty or hold NaN on purpose, and NumPy would warn of each."""
+    return warnings.catch_warnings(action="ignore", category=RuntimeWarning)
 
 
 def _call(spec: Spec, arguments: Mapping[str, Any], values: Mapping[str, Any]) -> Call:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import time
@@ -30,8 +31,9 @@ from kernspec.runtime.variants import program_for
 # The shared helpers that hold a family's logic. The others stand in for single instructions of a GPU.
 MUTATED_HELPERS = ("search", "accumulators", "groups", "scan")
 PATIENCE = cpu.PATIENCE // 25  # many mutants loop for ever, and the cases here are small
-ROUNDS = 3  # times `--cases`: the cases that a mutant survives before it is given up
-COMPILES_EACH = 2  # the variants in which a mutant that needs a compile of its own is tried
+SMALL_CASES = 6
+ROUNDS = 2  # times `--cases`: the cases that a mutant survives before it is given up
+COMPILES_EACH = 4  # the batches of cases on which a mutant that needs a compile of its own is tried
 
 Operations: TypeAlias = Callable[[int | None], Operation]  # by the number of SMs
 
@@ -86,7 +88,9 @@ def _variants(spec: Spec, settings: Settings) -> Iterator[_Variant]:
                 found.setdefault(program.source, _Variant(program, bool(part.scenario))).trials.append(trial)
         for variant in found.values():
             variant.trials.sort(key=lambda trial: largest_tensor(spec, trial.inputs.values))
-            yield variant
+            # Each site that can be switched slows the kernel, so the small cases thin them out first.
+            for trials in filter(None, (variant.trials[:SMALL_CASES], variant.trials[SMALL_CASES:])):
+                yield dataclasses.replace(variant, trials=trials)
 
 
 class _Campaign:
@@ -103,7 +107,7 @@ class _Campaign:
         pending = [each for each in every if self._is_mine(each) and self._is_open(each, variant)]
         if not pending:
             return
-        switch = Switch(variant.program, every)
+        switch = Switch(variant.program, pending)
         operations = self._operations(switch.module)
         reaching: defaultdict[Site, list[Trial]] = defaultdict(list)
         started = time.monotonic()

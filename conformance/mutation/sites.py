@@ -29,7 +29,8 @@ _OPERATORS = {
     "/": ((SWAPPED, "%"),),
     "%": ((SWAPPED, "/"),),
 }
-_NEUTRAL = {"&&": "true", "||": "false"}
+_NEUTRAL = {"&&": "true", "||": "false", "&": "true", "|": "false"}
+_COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 _TWINS = {"threadIdx": "blockIdx", "blockIdx": "threadIdx", "blockDim": "gridDim", "gridDim": "blockDim"}
 _BARRIERS = ("__syncthreads", "__syncwarp")
 _EXITS = ("return", "continue", "break")
@@ -168,12 +169,20 @@ def _is_use(tokens: Sequence[Token], at: int) -> bool:
     )
 
 
+def _joins_conditions(operator: Token, expression: Sequence[Token]) -> bool:
+    """`&` and `|` do so only beside a comparison in brackets; elsewhere they work on bits."""
+    bracketed = (each.text for token in expression if token.text == "(" for each in token.inner)
+    return operator.text in ("&&", "||") or (
+        operator.text in _NEUTRAL and not _COMPARISONS.isdisjoint(bracketed)
+    )
+
+
 def _operator_faults(source: str, tokens: Sequence[Token], at: int) -> Iterator[Fault]:
     first, last = operands(tokens, at)
     if at in (first, last):
         return
 
-    if tokens[at].text in _NEUTRAL:  # one term of the chain is dropped at a time
+    if _joins_conditions(tokens[at], tokens[first : last + 1]):  # one term of the chain is dropped at a time
         terms = [(at + 1, last)]
         if all(each.text != tokens[at].text for each in tokens[first:at]):
             terms.append((first, at - 1))
@@ -192,4 +201,4 @@ def _operator_faults(source: str, tokens: Sequence[Token], at: int) -> Iterator[
         row, width = text(first, signs[0] - 1), text(signs[0] + 1, at - 1)
         changes.append((SWAPPED, f"{right if last == at + 1 else f'({right})'} * {width} + {row}"))
     for kind, changed in changes:
-        yield Fault(kind, tokens[first].start, tokens[last].end, changed, is_truth=operator[0] in "<>=!")
+        yield Fault(kind, tokens[first].start, tokens[last].end, changed, is_truth=operator in _COMPARISONS)

@@ -33,6 +33,7 @@ KERNEL = """
     ("text", "changes"),
     [
         ("x = a * 2 < f(b, c) & m;", {"a * 2 <= f(b, c)", "a * 2 >= f(b, c)"}),
+        ("x = ok & (a == b); y = m & (n >> 1);", {"true", "a != b"}),
         ("p[row * n + k] = -q;", {"row * n - k", "k * n + row"}),
         ("Pack<T, 4> v = load<Pack<T, 4>>(p); T* q = &v[0];", set()),
         ("__syncthreads(); int t = threadIdx.x; // a < b", {"void()", "blockIdx.x"}),

@@ -91,6 +91,16 @@ def test_a_dropped_term_is_caught_in_bfloat16_at_a_length_of_1024(row_sum, spec_
     assert "elements differ" in outcome_of(spec, Settings("cpu")).failure.message
 
 
+def test_a_failure_on_nan_points_at_the_ranges_and_numpy_stays_quiet(row_sum, spec_of, recwarn):
+    text = (
+        row_sum()
+        .path.read_text()
+        .replace("x.astype(np.float64).sum(axis=1)", "np.nansum(x.astype(float), 1); x[:0].mean()")
+    )
+    assert "bound it in tests.ranges" in str(outcome_of(spec_of(text), Settings("cpu")).failure)
+    assert not [each for each in recwarn if each.category is RuntimeWarning]
+
+
 def test_each_requirement_is_broken_and_one_that_cannot_be_is_named(row_sum):
     spec = row_sum("requires: [width % 2 == 0, rows <= width, rows >= 0]")
     outcome = run_part(spec, Part("requires"), Settings("cpu"))
