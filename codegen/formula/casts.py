@@ -74,6 +74,17 @@ def to_float32(number: float) -> float:
         return math.copysign(math.inf, number)
 
 
+def to_small_float(number: float, dtype: DType) -> float:
+    """A number in the range of a float of fewer than 32 bits, rounded to it."""
+    import ml_dtypes  # it brings in NumPy, which few formulas need
+
+    if not math.isfinite(number):
+        return number
+    facts = ml_dtypes.finfo(dtype.name)  # type: ignore[no-untyped-call]
+    last_place = max(math.frexp(number)[1] - 1, int(facts.minexp)) - int(facts.nmant)
+    return math.copysign(math.ldexp(round(math.ldexp(number, -last_place)), last_place), number)
+
+
 def _folded(value: Node, dtype: DType) -> Node | None:
     number = value.data
     if not dtype.is_float:

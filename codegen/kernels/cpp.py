@@ -66,6 +66,14 @@ def literal(value: int | float, dtype: DType) -> Code:
     return Code(f"{value}{suffix}", Binding.SIGN if value < 0 else Binding.ATOM)
 
 
+def initializer(value: int | float, dtype: DType) -> str:
+    """A literal where C++ wants a constant expression, which a call of ks::bitcast is not."""
+    value = to_float32(value) if dtype is FLOAT32 else value
+    if math.isfinite(value):
+        return literal(value, dtype).text
+    return f"__builtin_bit_cast(float, {_bits(value)})"
+
+
 def infix(a: Code, symbol: str, b: Code) -> Code:
     binding = _OPERATORS.get(symbol, Binding.BITS)
     left = binding if binding > Binding.TEST else Binding.SUM if binding is Binding.TEST else Binding.SIGN
@@ -138,13 +146,16 @@ def _float_literal(value: float, dtype: DType) -> Code:
         return Code(f"{dtype.c_name}{{}}")  # only +0 is ever folded into these
     value = value if dtype is FLOAT64 else to_float32(value)
     if not math.isfinite(value):
-        (bits,) = struct.unpack("I", struct.pack("f", value))
-        return cast(Code(f"ks::bitcast<float>({bits:#x}u)"), FLOAT32, dtype)
+        return cast(Code(f"ks::bitcast<float>({_bits(value)})"), FLOAT32, dtype)
     text = repr(value)
     if dtype is FLOAT32:
         shorter = (float(f"{value:.{digits}g}") for digits in range(1, 10))
         text = repr(next(each for each in shorter if to_float32(each) == value)) + "f"
     return Code(text, Binding.SIGN if text.startswith("-") else Binding.ATOM)
+
+
+def _bits(value: float) -> str:
+    return f"{struct.unpack('I', struct.pack('f', value))[0]:#x}u"
 
 
 def _sum(node: Node, args: Sequence[Code]) -> Code:
