@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,6 +34,12 @@ _REFUSALS: dict[type[ast.AST], str] = {
     ast.IsNot: "'is not' is not allowed; write given(x) to test for an optional argument",
     ast.MatMult: "'@' is not allowed; write sum(a[i, k] * b[k, j] for k in range(n))",
     ast.Expr: "this value is never used; assign it or store it",
+}
+_C_HABITS = {
+    r"\?": "'a if condition else b' for 'condition ? a : b'",
+    r"&&": "'and' for '&&'",
+    r"\|\|": "'or' for '||'",
+    r"!(?!=)": "'not' for '!'",
 }
 
 
@@ -102,7 +109,10 @@ def _parse(source: Text, mode: str) -> ast.AST:
             warnings.simplefilter("ignore")
             tree = ast.parse(source.text, mode=mode)
     except SyntaxError as error:
-        raise SpecError.at(source.at(error.lineno or 1, max((error.offset or 1) - 1, 0)), error.msg) from None
+        where = source.at(error.lineno or 1, max((error.offset or 1) - 1, 0))
+        code = (error.text or "").partition("#")[0]
+        hints = (f"; write {python}" for habit, python in _C_HABITS.items() if re.search(habit, code))
+        raise SpecError.at(where, error.msg + next(hints, "")) from None
     except (RecursionError, MemoryError):
         raise SpecError.at(source.where, f"nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from kernspec.codegen import partial, shapes
-from kernspec.codegen.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from kernspec.codegen.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, DType
 from kernspec.codegen.formula import memory
 from kernspec.codegen.formula.casts import convert
-from kernspec.codegen.formula.graph import Node, Op, constant, make
+from kernspec.codegen.formula.defined import dtypes_of_defines
+from kernspec.codegen.formula.graph import Node, Op, constant, make, walk
 from kernspec.codegen.formula.memory import Tensor
 from kernspec.codegen.formula.operators import BINARY
 from kernspec.codegen.model import Argument, Data, Number, Spec
@@ -22,8 +23,7 @@ from kernspec.codegen.variant import WIDE_DIM, Variant
 Meaning: TypeAlias = Node | Tensor | DType
 
 MAX_SIZE = 2**62
-_FLOAT_NAMES = frozenset({"inf", "nan", "log2", "rsqrt", "sqrt"})
-_WHOLE_CALLS = frozenset({"all", "any", "ceil", "floor", "given", "round", "searchsorted"})
+_MAX_NODES = 16  # of a defined value that is seen into; a longer one comes whole from the host
 
 
 def from_host(expr: Expr, bounds: tuple[int, int] = (0, MAX_SIZE), multiple: int = 1) -> Node:
@@ -41,12 +41,8 @@ class Bindings:
         facts = partial.presence(spec, variant.given) | dict(variant.dtypes) | dict(variant.statics)
         self.facts = partial.derive(spec, facts)
         self._meanings: dict[str, Meaning] = {}
-        self._float_widths: dict[str, int] = {}
-        for name, argument in spec.arguments.items():
-            dtype = variant.dtypes.get(argument.dtype) if isinstance(argument.dtype, str) else argument.dtype
-            self._float_widths[name] = dtype.size if dtype and dtype.is_float else 0
-        for name, value in spec.defines.items():
-            self._float_widths[name] = self._float_width(value.tree)
+        self._define_dtypes = dtypes_of_defines(spec, variant)
+        for name in spec.defines:
             if name in self.present:
                 self.meaning(name)  # in order, so that a long chain needs no deep recursion
 
@@ -79,15 +75,18 @@ class Bindings:
             return self.variant.dtypes[name]
         if argument := self.spec.arguments.get(name):
             return self._argument(argument)
+        dtype = self._define_dtypes.get(name, INT64)
         if not isinstance(known, Gap):
-            dtype = FLOAT32 if isinstance(known, float) else BOOL if isinstance(known, bool) else INT64
-            return constant(known, dtype)
+            return _known_value(known, dtype)
         if name in self.spec.dims:
             return from_host(Expr(name), (0, MAX_SIZE if self.variant.wide else WIDE_DIM - 1))
-        if width := self._float_widths[name]:
-            dtype = FLOAT64 if width == 8 else FLOAT32
+        if dtype is not INT64:
             return make(Op.HOST, dtype, data=Value(Expr(name), dtype))
-        return self._exact(self.spec.defines[name].tree) or from_host(Expr(name), INT64.limits)
+        exact = self._exact(self.spec.defines[name].tree)
+        if exact is None:
+            return from_host(Expr(name), INT64.limits)
+        is_short = len(list(walk([exact]))) <= _MAX_NODES
+        return exact if is_short else from_host(Expr(name), (exact.low, exact.high), exact.multiple)
 
     def _argument(self, argument: Argument) -> Meaning:
         name, dtype = argument.name, self.variant.dtype_of(argument)
@@ -97,7 +96,7 @@ class Bindings:
             return make(Op.HOST, dtype, data=Value(Expr(name), dtype))
         shape = tuple(self._integer(axis, (0, MAX_SIZE)) for axis in argument.shape)
         if argument.static:
-            return Tensor.static(name, dtype, shape, list(flat_entries(self.facts[name])))
+            return Tensor.static(name, dtype, shape, list(_flat_entries(self.facts[name])))
         is_written = argument.is_written or any(name in pair for pair in self.variant.aliased)
         return Tensor(name, dtype, shape, self.variant.layout_of(name), is_written)
 
@@ -125,28 +124,19 @@ class Bindings:
         is_exact = isinstance(result, Node) and result.dtype is INT64 and not result.wraps
         return result if isinstance(result, Node) and is_exact else None
 
-    def _float_width(self, node: ast.AST) -> int:
-        """The size of the widest float that a host expression's value comes from, or 0 for an integer."""
-        match node:
-            case ast.Constant(value):
-                return 4 * isinstance(value, float)
-            case ast.Name(name):
-                return self._float_widths.get(name, 4 * (name in _FLOAT_NAMES and name not in self))
-            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
-                return 0
-            case ast.Call(ast.Name(name)) if name in _WHOLE_CALLS:
-                return 0
-            case ast.Div():
-                return 4
-            case ast.IfExp(_, a, b):
-                return max(self._float_width(a), self._float_width(b))
-        return max(map(self._float_width, ast.iter_child_nodes(node)), default=0)
+
+def _known_value(number: Number, dtype: DType) -> Node:
+    if isinstance(number, bool):
+        return constant(number, BOOL)
+    if isinstance(number, float):
+        return constant(number, dtype if dtype.is_float else FLOAT32)
+    return constant(number, UINT64 if dtype is UINT64 or 2**63 <= number < 2**64 else INT64)
 
 
-def flat_entries(data: Data) -> Iterator[Number]:
+def _flat_entries(data: Data) -> Iterator[Number]:
     if isinstance(data, tuple):
         for part in data:
-            yield from flat_entries(part)
+            yield from _flat_entries(part)
     else:
         yield data
 

@@ -53,6 +53,7 @@ class _Masking(Rewriter):
     def __init__(self, formula: Formula) -> None:
         super().__init__(formula.notes)
         self.over, self.row_indices = frozenset(formula.over), frozenset(formula.over[:-1])
+        self.loops = {each.index for each in memory.flatten(formula.effects) if isinstance(each, Loop)}
         self.needs, self.unhoisted = _needs(formula, self._hoisted), _needs(formula, _across_points)
 
     def effects(self, effects: Iterable[Effect]) -> tuple[Effect, ...]:
@@ -79,9 +80,12 @@ class _Masking(Rewriter):
         """Drop the conditions that would tie `node` to indices that it does not depend on.
 
         A tensor that is written keeps them: an element that the formula does not read may be another's.
+        Only a loop around stores must not draw it in, where it would see them.
         """
-        if node.op is not Op.READ or node.data.is_written:
+        if node.op is not Op.READ:
             return _across_points(node, need)
+        if node.data.is_written:
+            return tuple(condition for condition in need if condition.indices & self.loops <= node.indices)
         # One value for a whole row costs nothing to read, and to wait for its condition would.
         if node.data.entries is not None or node.indices <= self.row_indices:
             return ()

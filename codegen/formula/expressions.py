@@ -14,9 +14,10 @@ from kernspec.codegen.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, find_dt
 from kernspec.codegen.errors import suggestion
 from kernspec.codegen.formula import casts, integers, logic, memory, operators, reductions
 from kernspec.codegen.formula.bindings import Bindings, Meaning
-from kernspec.codegen.formula.functions import FUNCTIONS
+from kernspec.codegen.formula.functions import FUNCTIONS, INSTEAD
 from kernspec.codegen.formula.graph import FALSE, ONE, TRUE, ZERO, Index, Node, constant, index_value
 from kernspec.codegen.formula.memory import Notes, Tensor
+from kernspec.codegen.formula.ranges import Steps, length
 from kernspec.codegen.model import FormulaStage
 
 MAX_STEPS = 50_000  # values worked out beyond one for each character, as helpers and loops are spelled out
@@ -43,18 +44,6 @@ Local: TypeAlias = Node | Helper | Unusable
 Scope: TypeAlias = ChainMap[str, Local]
 
 
-@dataclass(frozen=True)
-class Steps:
-    """The values of a `range`."""
-
-    index: Index
-    start: Node
-    stride: Node
-
-    def value(self, position: Node) -> Node:
-        return integers.add(self.start, integers.multiply(position, self.stride))
-
-
 class Expressions:
     def __init__(self, stage: FormulaStage, bindings: Bindings) -> None:
         self.body = stage.body
@@ -66,9 +55,7 @@ class Expressions:
         self._steps_left = MAX_STEPS + len(stage.body.text)
         self._calls: dict[tuple[Helper, tuple[Node, ...]], Node] = {}
         self._open_helpers: set[Helper] = set()
-        self._room = (
-            0 if stage.family == "reduce" else MAX_UNROLLED
-        )  # threads share what a reduce stage reduces
+        self._room = 0 if stage.family == "reduce" else MAX_UNROLLED  # there, threads share every reduction
 
     def value(self, node: ast.expr, scope: Scope) -> Node:
         self.spend_step(node)
@@ -107,11 +94,7 @@ class Expressions:
         start, stop, stride = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
         if stride == ZERO:
             raise self.body.error(source, "the step of a range cannot be 0")
-        count = integers.subtract(stop, start)
-        if count.wraps:
-            is_ahead = logic.choose(integers.less(ZERO, stride), *_both_ways(start, stop))
-            count = logic.choose(is_ahead, count, ZERO)
-        return Steps(self._index(target.id, integers.ceil_div(count, stride)), start, stride)
+        return Steps(self._index(target.id, length(start, stop, stride)), start, stride)
 
     def _index(self, name: str, count: Node) -> Index:
         return Index(name, count, serial=next(self._serials))
@@ -246,7 +229,7 @@ class Expressions:
         if name in _SPECIAL:
             return self._special(function, operands, scope)
         hint = suggestion(name, [*FUNCTIONS, *_SPECIAL, *scope, *self.bindings.spec.types])
-        hint = {"int": "; cast with int64(...)", "float": "; cast with float32(...)"}.get(name, hint)
+        hint = f"; {INSTEAD[name]}" if name in INSTEAD else hint
         raise self.body.error(function, f"unknown function '{name}'{hint}")
 
     def _count(
@@ -304,6 +287,8 @@ class Expressions:
         if inner and kind in ("max", "min", "argmax", "argmin"):
             raise self.body.error(inner[0].target, f"{kind} takes one 'for'; nest a second {kind} in it")
         steps = self.steps(loop.target, loop.iter, scope)
+        if kind in ("argmax", "argmin"):  # the first of a tie wins, and it must be the lowest
+            steps = steps.rising()
         count, room = steps.index.count, self._room
 
         def step(position: Node) -> tuple[Node, Node]:
@@ -325,7 +310,3 @@ class Expressions:
         if kind in ("argmax", "argmin") and steps.value(result) != result:
             return logic.choose(integers.less(result, ZERO), result, steps.value(result))
         return result
-
-
-def _both_ways(start: Node, stop: Node) -> tuple[Node, Node]:
-    return integers.less(start, stop), integers.less(stop, start)

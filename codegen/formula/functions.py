@@ -54,7 +54,7 @@ minimum = operators.by_dtype(integers.smaller, "min", "fmin")
 maximum = operators.by_dtype(integers.larger, "max", "fmax")
 
 FUNCTIONS: Mapping[str, Function] = {
-    **{name: _of_float(name) for name in ("exp", "exp2", "log", "log2", "sqrt", "rsqrt")},
+    **{name: _of_float(name) for name in ("exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "rsqrt")},
     **{name: _of_float(name) for name in ("sin", "cos", "tanh", "erf", "sigmoid", "silu")},
     "abs": Function(_abs),
     "ceil": _rounding("ceil"),
@@ -64,4 +64,16 @@ FUNCTIONS: Mapping[str, Function] = {
     "max": _folding(maximum),
     "min": _folding(minimum),
     "round": _rounding("rint"),
+}
+
+# What to write for the functions that other libraries have.
+INSTEAD: Mapping[str, str] = {
+    **dict.fromkeys(("clamp", "clip"), "write min(max(x, low), high)"),
+    **dict.fromkeys(("pow", "power"), "write x ** y"),
+    "float": "cast with float32(...)",
+    "int": "cast with int64(...)",
+    "len": "write the dim's name, as the tensor's shape has it",
+    "mean": "write sum(... for k in range(n)) / n",
+    "relu": "write max(x, 0)",
+    "where": "write a if condition else b",
 }

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from kernspec.codegen.dtypes import FLOAT64, INT32, INT64, UINT64, DType
+from kernspec.codegen.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
 from kernspec.codegen.errors import Location
 from kernspec.codegen.formula import integers, logic
-from kernspec.codegen.formula.casts import convert, promote
+from kernspec.codegen.formula.casts import convert, promote, to_small_float
 from kernspec.codegen.formula.graph import FALSE, TRUE, ZERO, Index, Node, Op, constant, make
 from kernspec.codegen.model import Number
 from kernspec.codegen.variant import Layout
@@ -28,6 +28,8 @@ class Tensor:
     def static(cls, name: str, dtype: DType, shape: tuple[Node, ...], entries: Sequence[Number]) -> Tensor:
         if dtype is INT64 and all(-(2**31) <= entry < 2**31 for entry in entries):
             dtype = INT32
+        elif dtype.is_small_float:  # C++ has no constants of these
+            dtype, entries = FLOAT32, [to_small_float(entry, dtype) for entry in entries]
         return cls(name, dtype, shape, entries=tuple(entries))
 
     def holds(self, indices: Sequence[Node]) -> Node:
@@ -73,7 +75,7 @@ def derived_entry(value: Node, suffix: str, function: Callable[[int], int]) -> N
         return None
     table: Tensor = value.data
     entries = tuple(map(function, value.data.entries))
-    derived = replace(table, name=f"{table.name}_{suffix}", dtype=UINT64, entries=entries)
+    derived = replace(table, name=f"{table.name} {suffix}", dtype=UINT64, entries=entries)
     return read(derived, value.args[2:], value.args[0])
 
 

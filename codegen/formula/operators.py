@@ -95,9 +95,7 @@ def invert(value: Node) -> Node:
 
 def power(base: Node, exponent: Node) -> Node:
     count = exponent.data if exponent.is_constant else None
-    base, exponent = promote(base, exponent)
-    if not base.dtype.is_float and count is not None and count < 0:
-        base, exponent = as_float(base, exponent)
+    base, exponent = (as_float if count is not None and count < 0 else promote)(base, exponent)
     if base.dtype.is_float:
         return multiply(base, base) if count == 2 else call("pow", base, exponent)
     if count is None:
@@ -127,7 +125,7 @@ def shift_right(value: Node, count: Node) -> Node:
 def bitwise(symbol: str) -> Binary:
     def apply(a: Node, b: Node) -> Node:
         if a.dtype is b.dtype is BOOL:
-            return {"&": logic.all_of, "|": logic.any_of, "^": _differ}[symbol](a, b)
+            return _differ(a, b) if symbol == "^" else (logic.all_of if symbol == "&" else logic.any_of)(a, b)
         a, b = _whole(symbol, a, b)
         if symbol != "&" and constant(0, a.dtype) in (a, b):
             return b if a == constant(0, a.dtype) else a

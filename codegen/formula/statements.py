@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kernspec.codegen.dtypes import FLOAT32
-from kernspec.codegen.errors import SpecError
-from kernspec.codegen.formula import casts, logic, memory
+from kernspec.codegen.formula import casts, logic
 from kernspec.codegen.formula.bindings import Bindings
 from kernspec.codegen.formula.demand import with_demand
 from kernspec.codegen.formula.expressions import MAX_UNROLLED, Expressions, Helper, Local, Scope, Unusable
-from kernspec.codegen.formula.graph import FALSE, TRUE, ZERO, Index, Node, Op, constant, index_value, walk
+from kernspec.codegen.formula.graph import FALSE, TRUE, ZERO, Node, constant, index_value
+from kernspec.codegen.formula.hazards import refuse_reads_after_stores
 from kernspec.codegen.formula.memory import Effect, Formula, Loop, Store
 from kernspec.codegen.model import FormulaStage
 
@@ -22,9 +22,9 @@ def lower(stage: FormulaStage, bindings: Bindings) -> Formula:
     expressions = Expressions(stage, bindings)
     scope: Scope = ChainMap({index.name: index_value(index) for index in expressions.over})
     effects = _Statements(expressions).block(stage.body.statements, scope, MAX_UNROLLED)
-    formula = Formula(expressions.over, tuple(effects), expressions.notes)
-    _refuse_reads_after_stores(formula, bindings, stage)
-    return with_demand(formula)
+    formula = with_demand(Formula(expressions.over, tuple(effects), expressions.notes))
+    refuse_reads_after_stores(formula, bindings, stage.where)
+    return formula
 
 
 class _Statements:
@@ -112,7 +112,9 @@ class _Statements:
         for name in {**first, **second}:
             a, b = first.get(name), second.get(name)
             if isinstance(a, Node) and isinstance(b, Node):
-                self._assign(ast.Name(name), casts.select(condition, a, b), scope)
+                self._assign(
+                    ast.copy_location(ast.Name(name), statement), casts.select(condition, a, b), scope
+                )
             else:
                 scope[name] = Unusable("is not assigned in every branch of the 'if' above")
         return _merged(condition, taken, others)
@@ -159,38 +161,3 @@ def _only_if(condition: Node, effect: Effect) -> Effect:
     if isinstance(effect, Store):
         return replace(effect, active=logic.all_of(condition, effect.active))
     return replace(effect, count=logic.choose(condition, effect.count, ZERO))
-
-
-def _refuse_reads_after_stores(formula: Formula, bindings: Bindings, stage: FormulaStage) -> None:
-    """A read in a loop cannot be done before the first step's stores, so it must not be able to see them."""
-    loops: dict[Index, list[Store]] = {
-        effect.index: memory.stores_of(effect.effects)
-        for effect in memory.flatten(formula.effects)
-        if isinstance(effect, Loop)
-    }
-    stores = memory.stores_of(formula.effects)
-    for node in walk(memory.nodes_of(formula.effects)):
-        if node.op not in (Op.READ, Op.SEARCH) or not (around := node.indices & loops.keys()):
-            continue
-        name, position = node.data.name, node.args[2:]
-        is_own_element = {index_value(index) for index in around} <= _moving_parts(position)
-        for store in stores:
-            if store.tensor.name != name and not bindings.are_aliased(store.tensor.name, name):
-                continue
-            if not (is_own_element and store.position == position and stores.count(store) == 1):
-                raise SpecError.at(
-                    formula.notes.places.get(node, stage.where),
-                    f"a step of this loop could read what another has stored to '{name}'; make the loop's "
-                    f"index one of 'over', keep it to {MAX_UNROLLED} static steps, or store to scratch",
-                )
-
-
-def _moving_parts(position: Iterable[Node]) -> set[Node]:
-    """The indices that alone move an axis of `position`, so that each of their values has its own element."""
-    moving = set()
-    for axis in position:
-        terms = axis.args if axis.op is Op.SUM else (axis,)
-        for term in terms:
-            if not any(term.indices & other.indices for other in terms if other is not term):
-                moving.add(term)
-    return moving

@@ -64,7 +64,7 @@ def _stage(stage: Stage, bindings: Bindings, job: Job, prefix: str) -> tuple[lis
     when = bindings.settled(stage.when) if stage.when else True
     if when is False:
         return [], []
-    job = replace(job, when=None if when is True else when)
+    job = replace(job, where=stage.where, when=None if when is True else when)
     if not isinstance(stage, FormulaStage):
         from kernspec.codegen.kernels import handwritten  # jinja's sandbox is slow to import
 
@@ -104,7 +104,7 @@ def _refuse_unstored_outputs(spec: Spec) -> None:
             return
         nodes = (node for statement in stage.body.statements for node in ast.walk(statement))
         stored |= {
-            ast.unparse(node.value)
+            ast.unparse(node.value).partition("[")[0]  # y[r][c] gets its own message later
             for node in nodes
             if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         }

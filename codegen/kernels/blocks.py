@@ -19,20 +19,24 @@ class Names:
         self._given: dict[Hashable, str] = {}
         self._taken: set[str] = set()
         self._tries: dict[str, int] = {}
-        for name in reserved:
-            self.of(name, name)
+        for name in sorted(reserved, key=lambda name: "." in name):  # a record's field gives way
+            self._claim(name, name.replace(".", "_"))
 
     def of(self, key: Hashable, wish: str) -> str:
         if key not in self._given:
-            stem = re.sub(r"[^A-Za-z0-9]+", "_", wish).strip("_")[:64]
-            stem = stem if stem[:1].isalpha() else f"value{stem}"
-            name = stem
-            while name in self._taken or why_unusable(name) or name.startswith("KS_"):
-                self._tries[stem] = self._tries.get(stem, 1) + 1
-                name = f"{stem.removeprefix('KS_') or 'value'}_{self._tries[stem]}"
-            self._given[key] = name
-            self._taken.add(name)
+            self._claim(key, re.sub(r"[^A-Za-z0-9]+", "_", wish).strip("_")[:64])
         return self._given[key]
+
+    def _claim(self, key: Hashable, stem: str) -> None:
+        stem = stem if stem[:1].isalpha() else f"value{stem}"
+        name = stem
+        while name in self._taken or why_unusable(name):
+            if why_unusable(f"{stem}_2"):  # no number would mend it
+                stem = f"value_{stem[:64].rstrip('_')}".replace("__", "_")
+            self._tries[stem] = self._tries.get(stem, 1) + 1
+            name = f"{stem}_{self._tries[stem]}"
+        self._given[key] = name
+        self._taken.add(name)
 
 
 @dataclass

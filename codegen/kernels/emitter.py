@@ -76,7 +76,11 @@ class Emitter:
         return self.names.of((node, suffix), self.notes.names.get(node, wish) + suffix)
 
     def param(self, param: Param, key: str, wish: str) -> str:
-        return self.params.setdefault(param, self.names.of(key, wish))
+        if param not in self.params:
+            name = self.names.of(key, wish)
+            is_taken = name in self.params.values()  # by the same value in another dtype
+            self.params[param] = self.names.of(param, wish) if is_taken else name
+        return self.params[param]
 
     def buffer(self, buffer: Buffer, is_written: bool = False) -> str:
         return self.param(Pointer(buffer.name, buffer.dtype, is_written), buffer.name, "partials")
@@ -173,11 +177,8 @@ class Emitter:
         )
         is_shared = self._uses[node] > 1 and not is_cheap
         if node in self.notes.names or is_shared or len(code.text) > _LONGEST_UNNAMED:
-            return self._named(
-                node,
-                code,
-                "holds" if node.dtype is BOOL else node.op.name.lower() if node.dtype is INT64 else "value",
-            )
+            wish = "holds" if node.dtype is BOOL else node.op.name.lower() if node.dtype is INT64 else "value"
+            return self._named(node, code, wish)
         return code
 
     def _by_reciprocal(self, node: Node, args: Sequence[Code]) -> Code | None:
@@ -186,6 +187,8 @@ class Emitter:
             return None
         a, b = node.args
         if b.is_constant or min(a.low, b.low) < 0 or not sizes.host_knows(b):
+            return None
+        if any(part.wraps for part in walk([b])):  # the host's integers do not
             return None
         reciprocal = Value(Expr(f"{2**64 - 1} // {sizes.on_host(b)}"), UINT64)
         name = self.param(reciprocal, reciprocal.value.text, f"{args[1]}_reciprocal")

@@ -131,9 +131,9 @@ class Placement(Rewriter):
         """A search is a chain of loads, which a thread is spared when none of its points wants the result."""
         length, value, wanted = map(self, node.args)
         if wanted != TRUE and not node.data.is_written:
-            length = logic.choose(
-                self._at_some_point(logic.all_of(self.has_point, wanted), value), length, ZERO
-            )
+            # Not has_point: a thread with no point of its own may still have terms of a shared reduction.
+            is_live = self(all_live(node.args[2].indices))
+            length = logic.choose(self._at_some_point(logic.all_of(is_live, wanted), value), length, ZERO)
         args = length, value, _stride(node.data, 0) or ONE
         return make(Op.SEARCH, INT64, args, node.data, bounds=(node.low, node.high))
 

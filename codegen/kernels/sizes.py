@@ -26,6 +26,7 @@ _FORMS = {
     Op.ASSUME: "{0}",
 }
 _MAX_NODES = 24
+_MAX_TERMS = 256  # of the text, which repeats every part that is used twice
 
 
 def total(counts: Iterable[Node]) -> Node:
@@ -37,7 +38,13 @@ def total(counts: Iterable[Node]) -> Node:
 def host_knows(node: Node) -> bool:
     """Whether a value of the formula is a short expression that the host can work out."""
     nodes = list(walk([node]))
-    return len(nodes) <= _MAX_NODES and all(map(_has_host_form, nodes))
+    if len(nodes) > _MAX_NODES or not all(map(_has_host_form, nodes)):
+        return False
+    terms: dict[Node, int] = {}
+    for each in nodes:
+        copies = 2 if each.op in (Op.SMALLER, Op.LARGER) else 1
+        terms[each] = 1 + copies * sum(terms[arg] for arg in each.args)
+    return terms[node] <= _MAX_TERMS
 
 
 def on_host(node: Node) -> Expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from kernspec.codegen.errors import Location
 from kernspec.codegen.formula.graph import TRUE, Node
 from kernspec.codegen.formula.memory import Formula, Tensor
 from kernspec.codegen.kernels import cpp, sizes
@@ -13,7 +14,7 @@ from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.origins import Origins
 from kernspec.codegen.program import Buffer, Launch, Param, Pointer, Stride
 from kernspec.codegen.render import render
-from kernspec.codegen.syntax import Expr
+from kernspec.codegen.syntax import GENERATED, Expr
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,9 @@ class Job:
     formula: Formula
     spec_names: tuple[str, ...]
     origins: Origins
+    where: Location = GENERATED
     when: Expr | None = None
-    knobs: Mapping[str, int] = field(
-        default_factory=dict
-    )  # one that is absent or 0 is the family's to choose
+    knobs: Mapping[str, int] = field(default_factory=dict)  # the family chooses one that is absent or 0
 
     def emitter(self, roots: Iterable[Node]) -> Emitter:
         return Emitter(roots, self.formula.notes, Names(self.spec_names), self.origins)
@@ -95,4 +95,4 @@ def declaration(param: Param, name: str) -> str:
 
 
 def entries_of(table: Tensor) -> str:
-    return ", ".join(cpp.literal(entry, table.dtype).text for entry in table.entries or ())
+    return ", ".join(cpp.initializer(entry, table.dtype) for entry in table.entries or ())

@@ -17,7 +17,7 @@ from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.families import map as map_family
 from kernspec.codegen.kernels.families.groups import USUAL_BLOCK, Group, groups_for, with_bundles
 from kernspec.codegen.kernels.families.points import Access, Width, widths
-from kernspec.codegen.kernels.families.rounds import loads_before, needed, partials, rounds
+from kernspec.codegen.kernels.families.rounds import check_room, loads_before, needed, partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep, reads_written
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
@@ -25,6 +25,7 @@ from kernspec.codegen.program import Buffer
 from kernspec.codegen.render import macros
 from kernspec.codegen.variant import ALIGNMENT
 
+_MERGE_BYTES = 512  # of shared memory, for each state in ks::merge_in_group
 _BUNDLED_THREADS = 512  # for each SM; left alone, the compiler holds all of a bundle's loads in registers
 
 
@@ -57,6 +58,8 @@ def schedule(job: Job) -> list[Kernel]:
         groups = groups_for(job, sizes.total(work.counts(outer)), _longest(work))
         if outer and not inner and _rows_share_reads(shared, outer[-1]):
             groups = [each for group in groups for each in with_bundles(group, work.counts(outer))]
+        if any(group.in_block.high > 32 for group in groups):  # one warp needs no shared memory
+            check_room(job, shared, _MERGE_BYTES)
         for group in groups:
             kernels += _in_rounds(work, group) if group.is_split else [_Kernel(work, group).whole()]
     return kernels

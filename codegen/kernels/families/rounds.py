@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from kernspec.codegen.dtypes import UINT64
+from kernspec.codegen.errors import SpecError
 from kernspec.codegen.formula import integers
 from kernspec.codegen.formula.graph import Node, Op, walk
 from kernspec.codegen.kernels import sizes
 from kernspec.codegen.kernels.stage import Job
 from kernspec.codegen.program import Buffer
+
+_SHARED_BYTES = 48 * 1024  # that a kernel may declare
 
 
 def rounds(roots: Iterable[Node], shared: Collection[Node]) -> list[list[Node]]:
@@ -41,6 +44,16 @@ def loads_before(roots: Iterable[Node], shared: Collection[Node]) -> list[Node]:
         elif node.op is Op.LOAD:
             loads.append(node)
     return loads
+
+
+def check_room(job: Job, shared: Sequence[Node], bytes_each: int) -> None:
+    """Refuse more sums than a block has the shared memory for."""
+    if len(shared) > (most := _SHARED_BYTES // bytes_each):
+        raise SpecError.at(
+            job.where,
+            f"the threads of this stage share {len(shared)} sums, which is past the limit of {most}; "
+            "make a loop's index one of 'over', or use two stages",
+        )
 
 
 def partials(job: Job, suffix: str, number: int, blocks: Node) -> Buffer:

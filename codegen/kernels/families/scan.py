@@ -23,7 +23,7 @@ from kernspec.codegen.kernels.families.points import (
     unrolled,
     within,
 )
-from kernspec.codegen.kernels.families.rounds import loads_before, partials, rounds
+from kernspec.codegen.kernels.families.rounds import check_room, loads_before, partials, rounds
 from kernspec.codegen.kernels.placement import Placement, Plan, Sweep
 from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
@@ -32,6 +32,7 @@ from kernspec.codegen.render import macros
 _THREADS = 512
 _POINTS = 8  # of a thread, in one tile
 _SM_THREADS = 2048
+_SUM_BYTES = 768  # of shared memory, for each prefix sum
 
 
 def schedule(job: Job) -> list[Kernel]:
@@ -61,6 +62,7 @@ class _Schedule:
         plan = Plan([self._sweep(counts, slot, lane)], width.sizes)
         self.effects = Placement(job.formula, plan).effects(job.formula.effects)
         self.sums = [node for node in walk(memory.nodes_of(self.effects)) if node.op is Op.PREFIX]
+        check_room(job, self.sums, _SUM_BYTES)
         room = logic.choose(self.has_several, self.blocks, ZERO)
         self.buffers = {node: partials(job, width.suffix, at, room) for at, node in enumerate(self.sums)}
 

@@ -1,5 +1,6 @@
 """What a formula's reads and stores do, at and beyond the edges of its tensors."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -113,3 +114,43 @@ def test_the_names_of_a_spec_shadow_functions_and_those_that_cpp_has_taken_work_
     op = formula(body, inputs, OUT, ROWS)
     np.testing.assert_array_equal(op(X, 5), X + 5)
     np.testing.assert_array_equal(op(X, 5, 2), X + 7)
+
+
+@pytest.mark.parametrize(
+    "name", ["KERNSPEC_TOTAL", "KS_KS_total", "_", "größe", "a" * 200], ids=lambda n: n[:16]
+)
+def test_a_value_may_have_any_name_that_python_allows(formula, name):
+    op = formula(f"{name} = x[r, c] + 1\ny[r, c] = {name}", IN, OUT, ROWS, static=["width"])
+    np.testing.assert_array_equal(op(X), X + 1)
+
+
+def test_a_read_under_a_condition_in_a_loop_still_sees_the_value_from_before(formula):
+    x = X.copy()
+    formula(
+        "for k in range(width):\n    if k != 3:\n        x[r, k] = x[r, 0] + 1",
+        IN,
+        {},
+        {"r": "rows"},
+        mutates=["x"],
+    )(x)
+    np.testing.assert_array_equal(x, np.where(np.arange(8) == 3, X, X[:, :1] + 1))
+
+
+def test_static_arrays_of_every_dtype_and_rank_hold_their_rounded_values(formula):
+    floats = [[0.1, -3e-6], [-np.inf, np.nan], [300.7, -0.0]]
+    tables = dict.fromkeys(("float16", "bfloat16", "float32", "float64"), floats)
+    tables["float8_e4m3fn"] = [[0.1, -3e-3], [-448, np.nan], [300.7, -0.0]]
+    tables["bool"] = [[True, False]] * 3
+    for dtype in "int8", "uint16", "int32", "uint32", "int64", "uint64":
+        tables[dtype] = [[np.iinfo(dtype).min, np.iinfo(dtype).max], [1, 2], [3, 4]]
+    inputs = {f"of_{dtype}": f"{dtype}[3, 2]" for dtype in tables} | {"one": "float16"}
+    body = "".join(f"y[{at}, r, c] = float64(of_{dtype}[r, c]) * one\n" for at, dtype in enumerate(tables))
+    op = formula(body, inputs, {"y": f"float64[{len(tables)}, 4, 2]"}, {"r": 4, "c": 2}, static=list(inputs))
+    for got, (dtype, entries) in zip(op(*tables.values(), 1.0001), tables.items(), strict=True):
+        want = np.array([*entries, [0, 0]], getattr(ml_dtypes, dtype, dtype)).astype("f8")
+        np.testing.assert_array_equal(got, want, dtype)
+
+
+def test_a_scalar_may_be_a_size_and_a_value_in_another_dtype_at_once(formula):
+    op = formula("y[i] = count - i", {"count": "uint64"}, {"y": "int32[count]"}, {"i": "count"})
+    assert op(3).tolist() == [3, 2, 1]

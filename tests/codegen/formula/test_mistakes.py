@@ -58,6 +58,14 @@ def problem(tmp_path, body):
         ("if i:\n    v = 1\ny[i] = v", "v", "is not assigned in every branch"),
         ("f = lambda k: f(k)\ny[i] = f(1)", None, "cannot call itself"),
         ("for k in range(n):\n    y[k] = y[k + 1]", "y[k + 1]", "could read what another has stored to 'y'"),
+        ("for k in range(n):\n    y[k] = sum(y[j] * k for j in range(n))", "y[j]", "under 'static'"),
+        ("for j in range(n):\n  for k in range(n):\n    y[k] = y[k] + 1", "y[k]", "could read what"),
+        ("for j in range(n):\n  for k in range(n):\n    y[j + k] = y[j + k] + 1", "y[j", "could read what"),
+        ("y[i] = where(i, 1, 2)", "where", "write a if condition else b"),
+        ("y[i] = relu(x[i])", "relu", "write max(x, 0)"),
+        ("y[i][0] = 1", "y", "give all the indices at once"),
+        ("y[i] = i > 0 ? 1 : 2", "?", "write 'a if condition else b'"),
+        ("y[i] = i > 0 && i < 3", None, "write 'and' for '&&'"),
     ],
 )
 def test_a_mistake_is_refused_where_it_stands(tmp_path, body, culprit, message):

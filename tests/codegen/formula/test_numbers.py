@@ -164,3 +164,43 @@ def test_bitcast_goes_both_ways(evaluate):
         [0x3C00, -0x3F00],
         [2, -5],
     ]
+
+
+def test_a_defined_value_has_the_dtype_that_a_formula_would_give_it(formula):
+    inputs = {"seed": "uint64", "bits": "int32", "tiny": "float64"}
+    define = {"next_seed": "seed + 1", "step": "2 ** -bits", "mask": "2 ** 64 - 1", "above": "1 + tiny"}
+    body = "y[0] = next_seed % 1000\ny[1] = step\ny[2] = mask % 1000\ny[3] = above - 1"
+    for static in [], list(inputs):
+        op = formula(body, inputs, {"y": "float64[4]"}, {"i": 1}, define=define, static=static)
+        assert op(2**63 + 6, 3, 2.0**-40).tolist() == [815, 0.125, 615, 2.0**-40]
+
+
+def test_defined_sizes_that_double_at_each_line_stay_with_the_host(formula):
+    define = {"d0": "n", **{f"d{k + 1}": f"d{k} // 2 + d{k} % 2 + 1" for k in range(40)}}
+    op = formula("y[i] = x[i]", {"x": "int32[n]"}, {"y": "int32[d40]"}, {"i": "d40"}, define=define)
+    assert op(np.arange(9, dtype="i4")).tolist() == [0, 1, 2]
+
+
+def test_a_divisor_that_wraps_divides_as_its_wrapped_value(formula):
+    op = formula("y[i] = 50 * i // (seed * seed % 7 + 1)", {"seed": "int64"}, {"y": "int64[9]"}, {"i": 9})
+    assert op(2**32).tolist() == [50 * i for i in range(9)]
+
+
+def test_a_range_that_ends_at_the_lowest_integer_is_empty(evaluate):
+    sums = ["sum(k for k in range(0, stop, 2))", "sum(k for k in range(0, stop, step))"]
+    got = evaluate(sums, "int64", stop=np.array([-(2**63), 5]), step=np.array([3, 3]))
+    assert got.tolist() == [[0, 6], [0, 3]]
+
+
+def test_a_tie_goes_to_the_lowest_index_in_a_falling_range_too(evaluate):
+    picks = [
+        "argmax(k < 6 for k in range(9, 0, -2))",
+        "argmin(k > 2 for k in range(1 if step > 0 else 8, 4 + step * 4, step))",
+    ]
+    assert evaluate(picks, "int64", step=np.array([1, -1])).tolist() == [[1, 1], [1, 1]]
+
+
+def test_log1p_and_expm1_keep_the_digits_of_a_small_number(evaluate):
+    a = np.array([1e-12, -0.5, 3], "f4")
+    got = evaluate(["log1p(a)", "expm1(a)"], "float32", a=a)
+    np.testing.assert_allclose(got, [np.log1p(a), np.expm1(a)], rtol=3e-7)

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from kernspec import SpecError
+from kernspec.codegen.loader import check_spec
 from tests.formulas import DEVICES, on, write_spec
 
 EVERY_KIND = """\
@@ -119,3 +121,30 @@ y[b, g] = y[b, g] + dot + top * sum(x[b, k] > dot % 9 for k in range(n))
         op(w, x, y)
         dot = x @ w.T
         np.testing.assert_array_equal(y, 1 + dot + w.max(1) * (x[:, None] > dot[..., None] % 9).sum(-1))
+
+
+def test_a_search_in_a_reduction_is_done_by_threads_that_store_nothing(formula):
+    body = "y[r] = sum(searchsorted(edges, x[r, k]) for k in range(n)) if r > 0 else -1"
+    inputs = {"edges": "int32[m]", "x": "int32[rows, n]"}
+    op = formula(body, inputs, {"y": "int32[rows]"}, {"r": "rows"}, "reduce", static=["n"])
+    assert op(np.arange(4, dtype="i4"), np.ones((2, 99), "i4")).tolist() == [-1, 198]
+
+
+def test_a_reduction_in_a_branch_that_nothing_takes_reads_nothing(formula):
+    body = "y[r] = sum(w[k] for k in range(8)) if r else (sum(2 * w[k] for k in range(n)) if r else 0)"
+    inputs = {"w": "int32[n]", "y": "int32[rows]"}
+    y = np.ones(2, "i4")
+    formula(body, inputs, {}, {"r": "rows"}, "reduce", mutates=["y"])(np.arange(3, dtype="i4"), y)
+    assert y.tolist() == [0, 3]
+
+
+@pytest.mark.parametrize(
+    ("template", "term", "limit"),
+    [("reduce", "sum({} for k in range(n))", 96), ("scan", "prefix_sum({})", 64)],
+)
+def test_more_sums_than_shared_memory_holds_are_refused(tmp_path, template, term, limit):
+    value = "x[k]" if template == "reduce" else "x[i]"
+    body = "".join(f"y[{at}, i] = {term.format(f'{value} + {at}')}\n" for at in range(limit + 1))
+    path = write_spec(tmp_path, body, {"x": "int64[n]"}, {"y": "int64[99, n]"}, {"i": "n"}, template)
+    with pytest.raises(SpecError, match=f"share {limit + 1} sums, which is past the limit of {limit}"):
+        check_spec(path)
