@@ -156,7 +156,7 @@ def _declared(inputs: Inputs, name: str, value: Any, script: Text) -> Any:
         raise SpecError.at(script.where, f"'{name}' must have {rank} axes, and the setup left it {found}")
     if argument.shape is None:
         return as_data(value)
-    return np.require(cast(value, dtype_of(argument, inputs.values)), requirements="CW")
+    return np.require(cast(value, dtype_of(argument, inputs.values)), requirements=["C", "W"])
 
 
 def _solved(spec: Spec, case: Case, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -97,7 +97,7 @@ def _draw_integers(rng: np.random.Generator, shape: tuple[int, ...], domain: Dom
 
     def between(low: int, high: int, size: Any = shape) -> Array:
         low, high = (min(max(end, lowest), highest) for end in (low, high))
-        return rng.integers(low, high, size, dtype=wide, endpoint=True)
+        return np.asarray(rng.integers(low, high, size, dtype=wide, endpoint=True))
 
     def allowed(candidates: list[int]) -> list[int]:
         return [value for value in candidates if lowest <= value <= highest]
