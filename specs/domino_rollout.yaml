@@ -11,6 +11,7 @@ doc: |
   way, and the chains then part.
 types:
   Id: [int32, int64]
+  PoolId: [int32, int64]
 static: [gru_dim, proj_dim, pool_size]
 inputs:
   last_token_ids:
@@ -20,8 +21,8 @@ inputs:
   pool_base_logits: float32[batch, steps + 1, pool_size]
   pool_codebook: float16[batch, pool_size, proj_dim]
   pool_candidate_ids:
-    type: int32[batch, pool_size]
-    doc: The token of each slot of the pool.
+    type: PoolId[batch, pool_size]
+    doc: The token of each slot of the pool. One beyond int32 saturates, and so stays out of range.
   proj_state_weight: float16[proj_dim, gru_dim]
   gru_input_table:
     type: float16[vocab, 3 * gru_dim]
@@ -66,7 +67,7 @@ reference: |
 
   def winners(row):
       best = np.fmax.reduce(row, axis=1, keepdims=True)
-      return pool_candidate_ids[np.arange(batch), (row == best).argmax(axis=1)]
+      return pool_candidate_ids[np.arange(batch), (row == best).argmax(axis=1)].clip(-2**31, 2**31 - 1)
 
   recurrence, projection = gru_weight_hh.astype(np.float64), proj_state_weight.astype(np.float64)
   codebook = pool_codebook.astype(np.float64)
@@ -82,7 +83,7 @@ reference: |
 check: |
   # Each token is the exact winner of the kernel's own scores: the first slot in the order of the rules.
   slots = np.lexsort((-np.where(np.isnan(scores), 0, scores), np.isnan(scores)))[..., 0]
-  assert_close(draft_token_ids, np.take_along_axis(pool_candidate_ids, slots, axis=1))
+  assert_close(draft_token_ids, np.take_along_axis(pool_candidate_ids, slots, axis=1).clip(-2**31, 2**31 - 1))
   assert_close(scores[:, 0], pool_base_logits[:, 0], rtol=0, atol=0)
 
   # Each row of scores follows from the kernel's own earlier tokens.
@@ -162,6 +163,10 @@ tests:
       setup: |
         pool_codebook[:] = 0
         pool_base_logits = 1 + 2**-23 * (rng.random(pool_base_logits.shape) < 0.2)
+    ids_beyond_int32:
+      <<: *small
+      PoolId: int64
+      setup: pool_candidate_ids += np.array([[2**32], [-2**32]])
     zeros_of_either_sign:
       <<: *small
       setup: |
@@ -205,6 +210,7 @@ tests:
 workloads:
   batch_1: &real
     Id: int32
+    PoolId: int32
     batch: 1
     steps: 14
     gru_dim: 1024

@@ -7,7 +7,7 @@ out=${2:?name a folder to build in}
 
 "${PYTHON:-python}" -m kernspec export embedding_lookup domino_rollout --arch "$arch" --out "$out" \
   --set Id=int32 --set Table=float16 --set hidden=576 --without multimodal_indices \
-  --set gru_dim=1024 --set proj_dim=256 --set pool_size=2048
+  --set PoolId=int32 --set gru_dim=1024 --set proj_dim=256 --set pool_size=2048
 "${PYTHON:-python}" "$here/write_arrays.py" "$out"
 
 # From here on nothing needs Python, NVRTC or a CUDA toolkit.

@@ -168,6 +168,14 @@ def test_an_id_out_of_range_is_kept_and_reads_zeros(run, token):
     assert_same(run(inputs), [[[token] * 3], expected])
 
 
+def test_int64_candidates_are_read_and_saturate(run):
+    inputs = draw(SMALL, batch=3, steps=2)
+    narrow = inputs["pool_candidate_ids"]
+    wide = narrow + np.array([[0], [2**32], [-(2**32)]])
+    narrow[1:] = [[2**31 - 1], [-(2**31)]]
+    assert_same(run(inputs | {"pool_candidate_ids": wide}), run(inputs))
+
+
 @pytest.mark.parametrize("scale", [1, 60_000])
 def test_the_correction_has_the_precision_and_the_range_of_float32(run, scale):
     inputs = draw(SMALL, batch=1, steps=1)
