@@ -513,7 +513,8 @@ if _typing.TYPE_CHECKING:
                 z_proj: float16[batch, steps, proj_dim]
                 pool_base_logits: float32[batch, steps + 1, pool_size]
                 pool_codebook: float16[batch, pool_size, proj_dim]
-                pool_candidate_ids: int32[batch, pool_size]. The token of each slot of the pool.
+                pool_candidate_ids: PoolId[batch, pool_size]. The token of each slot of the
+                    pool. One beyond int32 saturates, and so stays out of range.
                 proj_state_weight: float16[proj_dim, gru_dim]
                 gru_input_table: float16[vocab, 3 * gru_dim]. The input side of the gates r, z
                     and n for each token, `embedding @ weight_ih.T`.
@@ -526,6 +527,7 @@ if _typing.TYPE_CHECKING:
 
             Types:
                 Id: int32, int64
+                PoolId: int32, int64
 
             Requires:
                 a winner needs a pool of at least one slot

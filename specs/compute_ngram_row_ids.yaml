@@ -69,12 +69,17 @@ kernel:
               next_token_history[b, context - 1 - back] = token(s - back)
   # A history that is updated in place must wait until every row has read it.
   - template: map
-    when: aliased(next_token_history, token_history) or seq_len == 0
+    when: aliased(next_token_history, token_history)
     over: {b: batch}
     body: |
       for k in range(context):
           at = seq_len - context + k
           next_token_history[b, k] = token_ids[b, at] if at >= 0 else token_history[b, context + at]
+  - template: map
+    when: not aliased(next_token_history, token_history) and seq_len == 0
+    over: {b: batch, k: context}
+    body: |
+      next_token_history[b, k] = token_history[b, k]
 tests:
   ranges:
     params.ngram_size: [2, 5]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from kernspec.codegen.dtypes import BOOL
 from kernspec.codegen.formula.graph import FALSE, TRUE, Node, Op, constant, make
+from kernspec.codegen.formula.integers import Linear
 
 _MAX_PARTS = 32  # a longer conjunction counts as one part, which keeps a chain of them linear in time
 
@@ -24,10 +26,25 @@ def parts_of(condition: Node) -> tuple[Node, ...]:
 
 
 def all_of(*conditions: Node) -> Node:
-    parts = dict.fromkeys(part for condition in conditions for part in parts_of(condition))
+    parts = _strongest(part for condition in conditions for part in parts_of(condition))
     if FALSE in parts or any(part.op is Op.NOT and part.args[0] in parts for part in parts):
         return FALSE
     return make(Op.ALL, BOOL, parts) if len(parts) > 1 else next(iter(parts), TRUE)
+
+
+def _strongest(conditions: Iterable[Node]) -> dict[Node, None]:
+    """`conditions` in order, with only the tightest of those that bound one sum from the same side."""
+    kept: dict[object, tuple[int, Node]] = {}
+    for condition in conditions:
+        key: object = condition
+        tightness, test = 0, condition.args[0] if condition.op is Op.NOT else condition
+        if test.op is Op.LESS:
+            sign = 1 if test is condition else -1
+            difference = Linear.of((test.args[0], sign), (test.args[1], -sign), exact=True)
+            key, tightness = frozenset(difference.terms.items()), difference.offset - (sign < 0)
+        if key not in kept or tightness > kept[key][0]:
+            kept[key] = tightness, condition
+    return dict.fromkeys(condition for _, condition in kept.values())
 
 
 def any_of(*conditions: Node) -> Node:

@@ -32,6 +32,8 @@ def rebuilt(node: Node, args: Sequence[Node]) -> Node:
             return integers.Linear.of(*terms, (constant(node.data[1]), 1)).node()
         case Op.CONVERT if args[0].dtype is not node.dtype:
             return casts.convert(args[0], node.dtype)
+        case Op.ASSUME:
+            return integers.assume_below(args[0], constant(node.high + 1))
         case Op.OPERATOR:
             return operators.c_operator(node.data, *args)
         case Op.READ:

@@ -20,10 +20,10 @@
 //   grid: (-1 * ((-4 * (batch * seq_len)) // 128))
 //   block: 128
 //
-// Launch compute_ngram_row_ids_stage2_kernel
-//   when: (False or seq_len == 0)
-//   grid: ((batch + 2047) // 2048)
-//   block: 256
+// Launch compute_ngram_row_ids_stage3_kernel
+//   when: (not False and seq_len == 0)
+//   grid: ((batch + 255) // 256)
+//   block: 128
 
 #include "device-helpers.cuh"
 
@@ -108,65 +108,32 @@ extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage1_k
   }
 }
 
-// map over {b: batch}
-//   for k in range(context):
-//       at = seq_len - context + k
-//       next_token_history[b, k] = token_ids[b, at] if at >= 0 else token_history[b, context + at]
+// map over {b: batch, k: context}
+//   next_token_history[b, k] = token_history[b, k]
 
-// A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(256) compute_ngram_row_ids_stage2_kernel(
-    const int32_t* token_ids,
+// A thread takes 2 packs of 2 neighbouring points.
+extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage3_kernel(
     const int32_t* token_history,
     int32_t* next_token_history,
-    int32_t batch,
-    int32_t seq_len
+    int32_t batch
 ) {
   ks::wait_for_previous_kernel();
-  int32_t token_history_value[8];
+  ks::Pack<int32_t, 2> token_history_pack[2];
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
-  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) - int64_t(block) * 2048 - thread, 1793), 0));
-  const int32_t at = int32_t(int64_t(seq_len) - 2);
+  const int32_t left = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(batch) - int64_t(block) * 256 - thread, 129), 0));
   #pragma unroll
-  for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+  for (int slot = 0; slot < 2; ++slot) {
+    const int64_t pack = int64_t(block) * 256 + thread + slot * 128;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 256 < left;
-    token_history_value[slot] = ks::load(token_history + (int64_t(b) * 2 + seq_len), is_real && seq_len < 2 && at < 0);
-  }
-  int32_t token_ids_value[8];
-  #pragma unroll
-  for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
-    const int32_t b = int32_t(pack);
-    const int64_t product = int64_t(b) * seq_len;
-    const bool is_real = slot * 256 < left;
-    token_ids_value[slot] = ks::load(token_ids + (product + seq_len - 2), is_real && at >= 0);
-  }
-  int32_t token_history_value_2[8];
-  const int32_t at_2 = int32_t(int64_t(seq_len) - 1);
-  #pragma unroll
-  for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
-    const int32_t b = int32_t(pack);
-    const bool is_real = slot * 256 < left;
-    token_history_value_2[slot] = ks::load(token_history + (int64_t(b) * 2 + seq_len + 1), is_real && int64_t(seq_len) + 1 < 2 && at_2 < 0);
-  }
-  int32_t token_ids_value_2[8];
-  #pragma unroll
-  for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
-    const int32_t b = int32_t(pack);
-    const int64_t product = int64_t(b) * seq_len;
-    const bool is_real = slot * 256 < left;
-    token_ids_value_2[slot] = ks::load(token_ids + (product + seq_len - 1), is_real && at_2 >= 0);
+    const bool is_real = slot * 128 < left;
+    token_history_pack[slot] = ks::load_pack<2>(token_history + int64_t(b) * 2, is_real);
   }
   #pragma unroll
-  for (int slot = 0; slot < 8; ++slot) {
-    const int64_t pack = int64_t(block) * 2048 + thread + slot * 256;
+  for (int slot = 0; slot < 2; ++slot) {
+    const int64_t pack = int64_t(block) * 256 + thread + slot * 128;
     const int32_t b = int32_t(pack);
-    const bool is_real = slot * 256 < left;
-    ks::store<int32_t>(next_token_history + int64_t(b) * 2, at < 0 ? token_history_value[slot] : token_ids_value[slot], is_real);
-    ks::store<int32_t>(next_token_history + (int64_t(b) * 2 + 1), at_2 < 0 ? token_history_value_2[slot] : token_ids_value_2[slot], is_real);
+    const bool is_real = slot * 128 < left;
+    ks::store_pack(next_token_history + int64_t(b) * 2, token_history_pack[slot], is_real);
   }
 }

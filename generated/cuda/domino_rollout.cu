@@ -13,8 +13,8 @@
 // Sums are float32. Their order differs from that of the single-step operations, so a near-tie may go the
 // other way, and the chains then part.
 //
-// Variant: Id=int32 gru_dim=1024 pool_size=2048 proj_dim=256. Calls compile their own variant from the spec,
-// and do not read this file.
+// Variant: Id=int32 PoolId=int32 gru_dim=1024 pool_size=2048 proj_dim=256. Calls compile their own variant
+// from the spec, and do not read this file.
 //
 // Launch domino_rollout_fill10_kernel
 //   grid: ((7200 * batch + 127) // 128)
@@ -45,6 +45,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_rollout_fill10_kernel(
 namespace domino_rollout_scope {
 
 using Id = int32_t;
+using PoolId = int32_t;
 constexpr int32_t pause_ns = 0;
 constexpr int32_t prefetch_rows = 1;
 constexpr int32_t proj_dim = 256;
@@ -274,7 +275,6 @@ __device__ inline Message<size> receive(Mailbox box, int stride, int count = siz
       message.words[i] = (i < count ? box.peek(i * stride) : box.tag) ^ box.tag;
       stale |= message.words[i];
     }
-    if (pause_ns > 0 && stale & 1) __nanosleep(pause_ns);
   }
   return message;
 }
@@ -304,7 +304,7 @@ struct Chain {
   const float16* z_proj;
   const float* logits;
   const float16* codebook;
-  const int32_t* candidate_ids;
+  const PoolId* candidate_ids;
   const float16* projection;
   const float16* input_table;
   const float16* recurrence;
@@ -389,10 +389,10 @@ __device__ inline Candidate best_in_warp(Candidate own) {
 }
 
 // Starts a candidate's row of the table on its way to L2, while the tiles still settle who won.
-__device__ inline void prefetch_input(const Chain& chain, int32_t token) {
+__device__ inline void prefetch_input(const Chain& chain, int32_t token, int column) {
 #ifdef __CUDA_ARCH__
   const float16* row = chain.input_row(token);
-  if (!chain.knows(token)) return;
+  if (column >= chain.steps || !chain.knows(token)) return;
   for (int i = lane() * 16; i < 3 * gru_dim; i += 32 * 16) {
     asm volatile("prefetch.global.L2 [%0];" : : "l"(row + i));
   }
@@ -410,7 +410,7 @@ __device__ inline void send_best(const Chain& chain, Shared& shared, Candidate o
     const uint32_t token = best.token, low_bits = (best.order & 1) << 2 | (token & 1) << 1;
     const uint32_t word = lane() == 0 ? best.order : lane() == 1 ? token : low_bits;
     if (lane() < 3) chain.candidates(b, column).send(lane() * pool_tiles + pool_tile, word);
-    if (prefetch_rows && column < chain.steps) prefetch_input(chain, best.token);
+    prefetch_input(chain, best.token, column);
   }
   __syncthreads();
 }
@@ -558,6 +558,9 @@ __device__ inline void update_last(const Chain& chain, Shared& shared, int index
 
 // Score: one tile of one batch row's pool. It stores the scores of those slots, and sends the best.
 
+// A wider id must not wrap into the vocabulary.
+__device__ inline int32_t saturated(PoolId id) { return min(max(id, PoolId(-2147483648)), PoolId(2147483647)); }
+
 // A thread's two slots. One thread in four has any: the one that gets their products with vectors 0 and 1.
 class Slots {
  public:
@@ -571,7 +574,7 @@ class Slots {
     for (int i = 0; i < 2; ++i) {
       if (!has(i)) continue;
       scores[i] = chain.logits[chain.score_row(b, row) + first + i];
-      tokens[i] = chain.candidate_ids[int64_t(b) * pool_size + first + i];
+      tokens[i] = saturated(chain.candidate_ids[int64_t(b) * pool_size + first + i]);
     }
   }
 

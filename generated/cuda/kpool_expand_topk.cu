@@ -55,8 +55,7 @@ extern "C" __global__ void __launch_bounds__(256) kpool_expand_topk_kernel(
     const int32_t i = pack - 2048;
     pool[slot] = ks::load(pool_ids + (int64_t(row) * 512 + quotient), is_real && quotient < 512 && i < 0);
   }
-  const bool holds = first_pack - 2048 < 0 && (first_pack + 288) - 2048 < 0 && (first_pack + 576) - 2048 < 0 && (first_pack + 864) - 2048 < 0 && (first_pack + 1152) - 2048 < 0 && (first_pack + 1440) - 2048 < 0 && (first_pack + 1728) - 2048 < 0 && (first_pack + 2016 >= 2051 || (first_pack + 2016) - 2048 < 0);
-  const int64_t found = ks::count_at_most<int64_t, int64_t>(input_row_offsets, 1, holds ? 0 : int64_t(batch) + 1, row);
+  const int64_t found = ks::count_at_most<int64_t, int64_t>(input_row_offsets, 1, first_pack + 2016 < 2051 && (first_pack + 2016) - 2048 >= 0 ? int64_t(batch) + 1 : 0, row);
   const int32_t request = int32_t(found - 1);
   const uint32_t cache_lengths_value = ks::load_index(cache_lengths + request, request >= 0 && request < batch);
   const uint32_t input_row_offsets_value = ks::load_index(input_row_offsets + request, request >= 0 && request < int64_t(batch) + 1);

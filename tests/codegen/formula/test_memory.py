@@ -154,3 +154,10 @@ def test_static_arrays_of_every_dtype_and_rank_hold_their_rounded_values(formula
 def test_a_scalar_may_be_a_size_and_a_value_in_another_dtype_at_once(formula):
     op = formula("y[i] = count - i", {"count": "uint64"}, {"y": "int32[count]"}, {"i": "count"})
     assert op(3).tolist() == [3, 2, 1]
+
+
+def test_several_bounds_on_one_sum_mean_the_tightest(formula):
+    body = "y[r, c] = (c < 6 and c + 1 <= 5 and c < 7) + 2 * (c >= 2 and not c < 3 and c > 1)"
+    body += " + 4 * (c < 2 or c < 4)"
+    c = np.arange(8)
+    assert formula(body, IN, OUT, ROWS)(X)[0].tolist() == ((c < 5) + 2 * (c >= 3) + 4 * (c < 4)).tolist()
