@@ -31,7 +31,7 @@ class Case:
     style: Style = Style.PLAIN
     wishes: Mapping[str, int] = field(default_factory=dict)  # sizes to come near; the first matters most
     conditions: tuple[Expr, ...] = ()  # what the sizes must meet beside `requires`
-    largest: int | None = None  # the elements of a tensor beyond which the case is not worth its time
+    largest: int | None = None  # the cost, in elements, beyond which the case is not worth its time
     breaks: int | None = None  # the entry of `requires` that must not hold
     views: Mapping[str, View] = field(default_factory=dict)  # the tensors that are not dense
     aliased: Mapping[str, str] = field(default_factory=dict)  # output -> the input whose memory it is

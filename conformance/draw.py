@@ -20,7 +20,7 @@ from kernspec.conformance.case import Case, View
 from kernspec.conformance.conditions import holds, required_of
 from kernspec.conformance.domains import domain_of, dtype_of
 from kernspec.conformance.scripts import flat_arguments, run_script, scope_of
-from kernspec.conformance.sizes import as_data, choose_values, largest_tensor
+from kernspec.conformance.sizes import as_data, choose_values, cost_of
 from kernspec.conformance.usage import usage_of
 from kernspec.conformance.values import draw_array
 from kernspec.runtime.casts import cast
@@ -104,7 +104,7 @@ def _unmet_before_setup(spec: Spec, case: Case, values: Mapping[str, Any]) -> st
     for output, twin in case.aliased.items():
         if shape_of(spec.arguments[output], values) != shape_of(spec.arguments[twin], values):
             return f"equal shapes for '{output}' and '{twin}'"
-    if case.largest and largest_tensor(spec, values) > case.largest:
+    if case.largest and cost_of(spec, values) > case.largest:
         return f"the limit of {case.largest} elements"
     return ""
 

@@ -117,6 +117,6 @@ def _launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Case]:
                 index,
                 wishes={among[index % len(among)]: size} if size else {},
                 conditions=(condition,),
-                largest=2**21 if base.seed[-1] < FIRST_GROUPS and not size else 2**16,
+                largest=2**20 if base.seed[-1] < FIRST_GROUPS and not size else 2**16,
             )
             yield dataclasses.replace(case, sm_count=SM_COUNT if condition.text != text else case.sm_count)

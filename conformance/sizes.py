@@ -21,7 +21,7 @@ from kernspec.codegen.syntax import Expr
 from kernspec.conformance.case import Case
 from kernspec.conformance.conditions import conditions_of, holds, try_evaluate
 from kernspec.conformance.domains import domain_of
-from kernspec.conformance.usage import size_names, through_defines
+from kernspec.conformance.usage import size_names, through_defines, usage_of
 from kernspec.conformance.values import Style, draw_array, draw_edge
 
 # The elements of a tensor that a wish may lead to: a dynamic size, and one that is static or for a launch.
@@ -38,6 +38,16 @@ def choose_values(spec: Spec, case: Case, rng: np.random.Generator) -> dict[str,
 def largest_tensor(spec: Spec, values: Mapping[str, Any]) -> int:
     """The elements of the largest tensor that `values` give a shape to."""
     return max(_tensor_sizes(spec, values), default=0)
+
+
+def cost_of(spec: Spec, values: Mapping[str, Any]) -> int:
+    """In elements. A product of matrices takes far longer than its largest tensor suggests."""
+    return max(_costs(spec, values), default=0)
+
+
+def _costs(spec: Spec, values: Mapping[str, Any]) -> list[int]:
+    terms = [try_evaluate(each, values) or 0 for each in usage_of(spec).terms]
+    return [*_tensor_sizes(spec, values), sum(terms) // 2]
 
 
 def _tensor_sizes(spec: Spec, values: Mapping[str, Any]) -> list[int]:
@@ -74,7 +84,7 @@ class _Search:
             if self._is_tensor(name):
                 axes = zip(self.spec.arguments[name].shape or (), np.shape(data), strict=False)
                 asked |= {axis.text: length for axis, length in axes if axis.text in self.chosen}
-        if self.case.wishes and largest_tensor(self.spec, self._resolved(self.chosen | asked)) > BUDGET:
+        if self.case.wishes and cost_of(self.spec, self._resolved(self.chosen | asked)) > BUDGET:
             self.chosen = dict.fromkeys(self.chosen, 2)
         self.chosen |= asked
         self._fit_budget()
@@ -112,7 +122,7 @@ class _Search:
             budget = WIDE_BUDGET if name in self.spec.static or self.case.conditions else BUDGET
             while (size := self.chosen[name]) >= 3:
                 halved = {**self.chosen, name: size // 16 * 8 + size % 8 if size >= 16 else 2}
-                now, then = (_tensor_sizes(self.spec, self._resolved(each)) for each in (self.chosen, halved))
+                now, then = (_costs(self.spec, self._resolved(each)) for each in (self.chosen, halved))
                 if not any(before > max(budget, after) for before, after in zip(now, then, strict=True)):
                     break
                 self.chosen = halved

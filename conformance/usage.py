@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from kernspec.codegen.model import FormulaStage, Role, Spec
-from kernspec.codegen.syntax import Expr
+from kernspec.codegen.syntax import Expr, free_names
 
 # NumPy calls that only move or select the elements of their first operand.
 _MOVES = frozenset(
@@ -26,6 +26,7 @@ class Usage:
     constants: tuple[int, ...]  # the integers that a formula compares with
     copies: frozenset[str]  # results that hold nothing but copied elements and constants
     accumulated: frozenset[str]  # results that a formula adds to with `+=`
+    terms: tuple[Expr, ...]  # how many terms each sum of a formula adds, over all of its points
     sums: tuple[Expr, ...] | None  # the length of each sum; None when the text does not tell
 
 
@@ -47,6 +48,7 @@ def usage_of(spec: Spec) -> Usage:
         constants=_compared_constants(nodes),
         copies=_copies(spec, nodes),
         accumulated=frozenset(name for name, _ in _assignments(additions)),
+        terms=tuple(terms for stage in formulas for terms in _terms(stage)),
         sums=_sum_lengths(nodes) if all_formulas else None,
     )
 
@@ -178,9 +180,18 @@ def _is_copy(node: ast.expr, copies: set[str]) -> bool:
 def _sum_lengths(nodes: list[ast.AST]) -> tuple[Expr, ...] | None:
     if _calls(nodes, "prefix_sum") or any(isinstance(node, ast.AugAssign) for node in nodes):
         return None
-    lengths = []
+    return tuple(Expr(" * ".join(_stops(call)) or "1") for call in _calls(nodes, "sum"))
+
+
+def _terms(stage: FormulaStage) -> Iterator[Expr]:
+    nodes = [node for statement in stage.body.statements for node in ast.walk(statement)]
     for call in _calls(nodes, "sum"):
-        loops = [part.iter for part in ast.walk(call) if isinstance(part, ast.comprehension)]
-        stops = [loop.args[:2][-1] for loop in loops if isinstance(loop, ast.Call) and loop.args]
-        lengths.append(Expr(" * ".join(f"({ast.unparse(stop)})" for stop in stops) or "1"))
-    return tuple(lengths)
+        extents = [f"({extent})" for index, extent in stage.over.items() if index in free_names(call)]
+        yield Expr(" * ".join(extents + _stops(call)) or "1")
+
+
+def _stops(call: ast.Call) -> list[str]:
+    loops = [part.iter for part in ast.walk(call) if isinstance(part, ast.comprehension)]
+    return [
+        f"({ast.unparse(loop.args[:2][-1])})" for loop in loops if isinstance(loop, ast.Call) and loop.args
+    ]

@@ -77,6 +77,12 @@ def test_every_launch_of_a_program_has_a_case(name):
     assert launched == present
 
 
+def test_a_product_of_matrices_stays_small_enough_for_the_checked_run():
+    _, trials = planned("domino_gru_update")
+    drawn = [trial.inputs.arguments for trial in valid(trials) if not trial.case.name.startswith("cases.")]
+    assert max(len(each["h_in"]) * each["gru_weight_hh"].size for each in drawn) <= 2**21
+
+
 def test_a_permitted_aliasing_has_cases_in_one_memory(spec_of):
     spec = spec_of("""
         name: twice
