@@ -29,6 +29,7 @@ class Scalar:
     where: Location  # of the first character of the text, past any quote or `|`
     text: str
     plain: bool = True
+    is_folded: bool = False  # written on several lines, which YAML has joined
 
     @property
     def is_null(self) -> bool:
@@ -184,6 +185,7 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, where)
             if event.style != "|" and self._place(event.end_mark).line > where.line:
+                node.is_folded = True
                 self.folded[node.where.line] = node
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Items(where, self._children(event, depth))

@@ -54,9 +54,10 @@ def _schedule(reader: Reader, node: Node) -> dict[str, int]:
 
 
 def _body(node: Node) -> Body:
-    body = Body(values.scalar(node, "a formula in a `|` block").text, node.where)
-    if not body.statements:
-        raise SpecError.at(node.where, "the body is empty; store into an output, as in 'y[i] = x[i]'")
+    with values.statements(node, "a formula") as text:
+        body = Body(text, node.where)
+        if not body.statements:
+            raise SpecError.at(node.where, "the body is empty; store into an output, as in 'y[i] = x[i]'")
     return body
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from kernspec.codegen.dtypes import DTYPES, INT64, DType, find_dtype
 from kernspec.codegen.errors import Location, SpecError, suggestion
@@ -143,9 +144,24 @@ def expression(node: Node) -> Expr:
 
 
 def python(node: Node) -> Text:
-    source = Text(scalar(node, "Python statements in a `|` block").text, node.where)
-    parse_python(source)
+    with statements(node, "Python statements") as text:
+        source = Text(text, node.where)
+        parse_python(source)
     return source
+
+
+@contextlib.contextmanager
+def statements(node: Node, wanted: str) -> Iterator[str]:
+    """The text of a block of code. Where its `|` is missing, a syntax error in it says so."""
+    block = scalar(node, f"{wanted} in a `|` block")
+    try:
+        yield block.text
+    except SpecError as error:
+        (problem,) = error.problems
+        if not (block.is_folded and "syntax" in problem.message):
+            raise
+        message = f"{problem.message}; YAML joins these lines into one, unless the key is followed by '|'"
+        raise SpecError.at(problem.where, message) from None
 
 
 def parse_python(source: Text) -> ast.Module:

@@ -17,6 +17,8 @@ MISTAKES = [
     ("inputs:\n§\tx: T[rows, width]", "indent with spaces"),
     (f"{STAGE}over: {{c: §max(rows, width)}}", "put quotes around the whole expression"),
     ("outputs:\n  y: {type: T§[rows, width]}", "put quotes around a value that has brackets"),
+    ("reference:\n  a = 1\n  §y = x", "unless the key is followed by '|'"),
+    (BODY.replace("|", ">").replace("\n\n", "\n") + "§y[r, 0] = a", "unless the key is followed by '|'"),
     ("doc:§\xa0text", "no-break space"),
     ("§```yaml", "Markdown code fence"),
     ("doc: Note§: this", "in quotes"),
