@@ -35,6 +35,14 @@ def total(counts: Iterable[Node]) -> Node:
     return integers.assume_below(points, constant(MAX_SIZE)) if points.wraps else points
 
 
+def largest(counts: Iterable[Node]) -> Node:
+    """In a balanced tree, since the host's text doubles with each level."""
+    distinct = list(dict.fromkeys(counts))
+    if not (half := len(distinct) // 2):
+        return distinct[0]
+    return integers.larger(largest(distinct[:half]), largest(distinct[half:]))
+
+
 def host_knows(node: Node) -> bool:
     """Whether a value of the formula is a short expression that the host can work out."""
     nodes = list(walk([node]))

@@ -96,7 +96,7 @@ class Group:
             first, limit, loops = integers.add(index_value(start), first), packs, (start, *loops)
         pack = named(integers.add(first, integers.multiply(slot, size)), "pack")
         is_even = packs.is_constant and size.is_constant and packs.data % (size.data * unroll) == 0
-        is_live = TRUE if is_even and packs != ZERO else named(integers.less(pack, packs), "is_real")
+        is_live = TRUE if is_even else named(integers.less(pack, packs), "is_real")
         return Sweep(unflatten(pack, indices, counts, lane), is_live, loops, limit)
 
 

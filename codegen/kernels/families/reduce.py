@@ -78,12 +78,12 @@ def _rows_share_reads(shared: Sequence[Node], index: Index) -> bool:
 
 def _longest(work: _Work) -> Node | None:
     """The most packs that a group goes through, or None if that depends on the data."""
-    longest = sizes.total(work.counts(work.inner))
-    for index in (node.data.indices[0] for node in work.shared):
-        if not sizes.host_knows(index.count):
-            return None
-        longest = integers.larger(longest, *work.counts([index]))
-    return longest
+    indices = [node.data.indices[0] for node in work.shared]
+    if not all(sizes.host_knows(index.count) for index in indices):
+        return None
+    return sizes.largest(
+        [sizes.total(work.counts(work.inner)), *(work.counts([each])[0] for each in indices)]
+    )
 
 
 def _in_rounds(work: _Work, group: Group) -> list[Kernel]:

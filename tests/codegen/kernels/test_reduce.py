@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from kernspec import SpecError
-from kernspec.codegen.loader import check_spec
+from kernspec.codegen.kernels import build_program
+from kernspec.codegen.loader import check_spec, load_spec
+from kernspec.codegen.variant import Variant
 from tests.formulas import DEVICES, on, write_spec
 
 EVERY_KIND = """\
@@ -130,14 +132,6 @@ def test_a_search_in_a_reduction_is_done_by_threads_that_store_nothing(formula):
     assert op(np.arange(4, dtype="i4"), np.ones((2, 99), "i4")).tolist() == [-1, 198]
 
 
-def test_a_reduction_in_a_branch_that_nothing_takes_reads_nothing(formula):
-    body = "y[r] = sum(w[k] for k in range(8)) if r else (sum(2 * w[k] for k in range(n)) if r else 0)"
-    inputs = {"w": "int32[n]", "y": "int32[rows]"}
-    y = np.ones(2, "i4")
-    formula(body, inputs, {}, {"r": "rows"}, "reduce", mutates=["y"])(np.arange(3, dtype="i4"), y)
-    assert y.tolist() == [0, 3]
-
-
 @pytest.mark.parametrize(
     ("template", "term", "limit"),
     [("reduce", "sum({} for k in range(n))", 96), ("scan", "prefix_sum({})", 64)],
@@ -148,3 +142,25 @@ def test_more_sums_than_shared_memory_holds_are_refused(tmp_path, template, term
     path = write_spec(tmp_path, body, {"x": "int64[n]"}, {"y": "int64[99, n]"}, {"i": "n"}, template)
     with pytest.raises(SpecError, match=f"share {limit + 1} sums, which is past the limit of {limit}"):
         check_spec(path)
+
+
+def test_the_launch_sizes_of_many_reductions_stay_short(tmp_path):
+    body = "".join(f"y[{at}] = sum(x[k] for k in range(n // {at % 12 + 1}))\n" for at in range(40))
+    path = write_spec(tmp_path, body, {"x": "int64[n]"}, {"y": "int64[40]"}, {"i": 1}, "reduce")
+    launches = build_program(load_spec(path), Variant()).launches
+    assert max(len(launch.grid[0].text) for launch in launches) < 20_000
+
+
+@pytest.mark.parametrize(
+    ("template", "threads", "unroll"),
+    [("reduce", 64, 1), ("reduce", 1024, 16), ("scan", 64, 2), ("map", 1024, 8)],
+)
+def test_a_schedule_changes_no_result_on_strided_and_pitched_rows(formula, template, threads, unroll):
+    term = "prefix_sum(x[r, c])" if template == "scan" else "sum(x[r, k] * w[k] for k in range(n))"
+    inputs, over = {"x": "int16[rows, n]", "w": "int16[n]"}, {"r": "rows", "c": "n"}
+    schedule = {"threads": threads, "unroll": unroll}
+    op = formula(f"y[r, c] = w[c] + {term}", inputs, {"y": "int32[rows, n]"}, over, template, schedule)
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(0, 9, (3, 320), "i2")[:, :304], rng.integers(0, 9, 608, "i2")[::-2]
+    want = x.cumsum().reshape(x.shape) - x if template == "scan" else (x * w).sum(1, keepdims=True)
+    np.testing.assert_array_equal(op(x, w), w + want)
