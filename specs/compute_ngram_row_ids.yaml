@@ -108,12 +108,6 @@ tests:
            160000374, 180000455, 200000548, 220000655, 240000802, 260000955, 280001114, 300001275]
       ranges: {token_ids: [248040, 248048], token_history: [248040, 248048]}
   equivalent:
-    "load token_history: at < 0": the formula's test and the bounds guard say the same
-    "load token_history: seq_len < 3": the formula's test and the bounds guard say the same
-    "load token_history: s - 1 < 0": the formula's test and the bounds guard say the same
-    "load token_history: int32_t(int64_t(s) - 2) < 0": the formula's test and the bounds guard say the same
-    "load token_history: int64_t(s) + 2 < 3": the formula's test and the bounds guard say the same
-    "load token_history: int64_t(seq_len) + 1 < 3": the formula's test and the bounds guard say the same
     "load token_history: select != 3 -> true": the load stays inside its tensor, and a later choice drops its value
     "load token_history: value != 3 -> true": the load stays inside its tensor, and a later choice drops its value
     "load token_history: 3 < order": the load stays inside its tensor, and a later choice drops its value

@@ -42,8 +42,6 @@ tests:
       pool_candidate_ids: [[20, 21, 22]]
       expect: {tree_token_ids: [[5, 21, 22, 0]], verify_token_ids: [[6, 21, 22, 6]]}
   equivalent:
-    "load pool_candidate_ids: smaller >= 0 -> true": the slot has been clamped
-    "load pool_candidate_ids: smaller < pool_size": the slot has been clamped
     "load pool_candidate_ids: is_real -> true": the load stays inside its tensor, and the stores test it again
     "load pool_candidate_ids: n >= 1 -> true": the load stays inside its tensor, and the stores test it again
     "load pool_candidate_ids: n < valid_counts_value[slot]": the load stays inside its tensor, and the stores test it again

@@ -55,7 +55,6 @@ tests:
   equivalent:
     "store draft_token_ids: token_offset >= 0 -> true": the call has checked it
     "store draft_token_ids: token_offset < token_stride": the call has checked it
-    "load pool_candidate_ids: winner >= 0 -> true": the pool is never empty
     "0 < pool_rows": the call has checked it
     "0 < score_rows": the call has checked it
     "store draft_token_ids: k == 0": other threads then store the same value

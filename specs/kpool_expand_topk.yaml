@@ -72,9 +72,7 @@ tests:
     real_size_packed: {rows: 5, batch: 3, pool_topk: 512, kpool: 4, always_select_tail: true, packed: true}
   equivalent:
     "load cache_lengths: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
-    "load cache_lengths: is_real_row -> true": the load stays inside its tensor, and a point past the end stores nothing
     "load input_row_offsets: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
-    "load input_row_offsets: is_real_row -> true": the load stays inside its tensor, and a point past the end stores nothing
     "merge_in_group: threadIdx.x % 32 == 0": every lane holds the warp's result
     "merge_in_group: threads <= 32 -> threads < 32": one warp then takes its own result back from shared memory
     "precedes: a == a -> true": an integer is never NaN
