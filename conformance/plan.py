@@ -28,6 +28,7 @@ MAX_FLAGS = 3  # the static bools that are tried in every combination
 _EDGE_SIZES = (7, 257, 33, 9, 255, 31)  # one either side of a vector, a warp and a block
 _OTHER_SIZES = (32, 1025, 8, 129, 64, 17, 256, 1023, 16, 127, 1024, 15, 65, 63, 513, 128, 2049)
 _SEVERAL_BLOCKS = 4099  # however short a row is
+_ALLOCATING = 8  # the case whose outputs the call allocates. They are not poisoned, so it is an ordinary one
 _STYLES = (Style.EDGES, Style.DOMINANT, Style.SPECIAL, Style.EXTREMES, Style.TIES, Style.PLAIN, Style.EDGES)
 _STRIDED = (View.STEPPED, View.TRANSPOSED, View.REVERSED, View.BROADCAST)
 _MIXED = (View.DENSE, View.PITCHED, View.STEPPED, View.DENSE, View.MISALIGNED)
@@ -155,7 +156,7 @@ def varied(base: Case, suffix: str, index: int, **changes: Any) -> Case:
         seed=(*base.seed, *suffix.encode()),
         style=_STYLES[turn % len(_STYLES)],
         leading_axes=(1, 2, 0)[turn % 3],
-        passes_outputs=bool(base.views or base.aliased) or index % 6 != 5,
+        passes_outputs=bool(base.views or base.aliased) or index % DEFAULT_CASES != _ALLOCATING,
         passes_scratch=turn % 2 == 1,
         sm_count=(None, 1, None, 2, 1)[turn % 5],
         **changes,

@@ -37,7 +37,7 @@ class _Shrinker:
         self.best, self.sizes = case, self._sizes(case)
 
     def run(self) -> Case:
-        self._simplify(views={}, aliased={}, leading_axes=1)
+        self._simplify(passes_outputs=True, views={}, aliased={}, leading_axes=1)
         names = sorted(self.sizes, key=lambda name: (name in self.spec.static, -self.sizes[name]))
         for name in names + [name for name in names if name not in self.spec.static]:
             while any(self._resize(name, size) for size in _smaller(self.sizes[name])):
