@@ -32,6 +32,8 @@ def on(device, operation, **options):
     there = Operation(spec, Options(**options))
 
     def call(*args, **kwargs):
+        if not any(isinstance(each, np.ndarray) for each in (*args, *kwargs.values())):
+            kwargs["y"] = np.ones_like(there(*args, **kwargs))  # only a tensor takes a call to the GPU
         arrays = [each for each in (*args, *kwargs.values()) if isinstance(each, np.ndarray)]
         moved = {id(each): kernspec.to_device(each) for each in arrays}
         results = there(
