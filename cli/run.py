@@ -141,7 +141,7 @@ def _name_in(path: Path, asked: str | None, argument: str) -> str:
 
 def _tensor(spec: Spec, argument: Argument, value: Any) -> array_files.Array:
     """Numbers from the command line, in the first dtype that the argument can have."""
-    dtype = spec.types[argument.dtype].choices[0] if isinstance(argument.dtype, str) else argument.dtype
+    dtype = spec.dtypes_of(argument)[0]
     numbers = np.array(value, dtype=object)
     element = Argument(argument.name, argument.role, dtype)
     checked = [convert(element, dtype, number) for number in numbers.flat]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from kernspec.codegen.dtypes import DType
 from kernspec.codegen.errors import Location
@@ -59,6 +59,11 @@ class Argument:
     @property
     def is_written(self) -> bool:
         return self.mutated or self.role is not Role.INPUT
+
+    def dtype_in(self, values: Mapping[str, Any]) -> DType:
+        """Its dtype, where `values` holds that of each type variable."""
+        dtype: DType = values[self.dtype] if isinstance(self.dtype, str) else self.dtype
+        return dtype
 
 
 @dataclass(frozen=True)
@@ -169,3 +174,13 @@ class Spec:
 
     def with_role(self, role: Role) -> tuple[Argument, ...]:
         return tuple(argument for argument in self.arguments.values() if argument.role is role)
+
+    def dtypes_of(self, argument: Argument) -> tuple[DType, ...]:
+        """The dtypes that some call can give an argument."""
+        return self.types[argument.dtype].choices if isinstance(argument.dtype, str) else (argument.dtype,)
+
+    def given_in(self, values: Mapping[str, Any]) -> frozenset[str]:
+        """The optional arguments that `values` has as something other than None."""
+        return frozenset(
+            name for name, each in self.arguments.items() if each.optional and values[name] is not None
+        )

@@ -41,7 +41,7 @@ class Variant:
     knobs: Mapping[str, int] = field(default_factory=dict)  # tuned values, in place of the defaults
 
     def dtype_of(self, argument: Argument) -> DType:
-        return self.dtypes[argument.dtype] if isinstance(argument.dtype, str) else argument.dtype
+        return argument.dtype_in(self.dtypes)
 
     def layout_of(self, name: str) -> Layout:
         return self.layouts.get(name, Layout.DENSE)

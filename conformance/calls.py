@@ -15,7 +15,6 @@ from kernspec.codegen.variant import Variant
 from kernspec.conformance.case import Case, View
 from kernspec.conformance.compare import Judge, Mismatch
 from kernspec.conformance.conditions import try_evaluate
-from kernspec.conformance.domains import dtype_of
 from kernspec.conformance.draw import draw_case
 from kernspec.conformance.values import Array, poison
 from kernspec.conformance.views import Placed, place
@@ -95,11 +94,11 @@ class Trial:
             shape = [try_evaluate(axis, values) for axis in argument.shape or ()]
             exists = None not in shape and min(shape, default=0) >= 0  # a broken `requires` may leave it none
             if exists and argument.name not in case.aliased and (case.passes_outputs or argument.optional):
-                tensors[argument.name] = poison(tuple(shape), numpy_dtype(dtype_of(argument, values)))
+                tensors[argument.name] = poison(tuple(shape), numpy_dtype(argument.dtype_in(values)))
         for argument in self.spec.with_role(Role.SCRATCH) if case.passes_scratch else ():
             shape = list(shape_of(argument, values))
             shape[:1] = [length + SPARE_SCRATCH for length in shape[:1] if not argument.starred] or shape[:1]
-            tensors[argument.name] = poison(tuple(shape), numpy_dtype(dtype_of(argument, values)))
+            tensors[argument.name] = poison(tuple(shape), numpy_dtype(argument.dtype_in(values)))
         return tensors
 
     def _place(self, name: str, array: Array) -> Placed:
@@ -107,7 +106,7 @@ class Trial:
         return place(array, self.case.views.get(name, View.DENSE), leading_axes)
 
     def _on_device(self, name: str, memory: DeviceArray) -> DeviceArray:
-        placed, dtype = self.placed[name], dtype_of(self.spec.arguments[name], self.inputs.values)
+        placed, dtype = self.placed[name], self.spec.arguments[name].dtype_in(self.inputs.values)
         return view_of(memory, placed.offset, placed.shape, placed.strides, dtype)
 
     def _keywords(self, op: Operation, arrays: Mapping[str, Any]) -> dict[str, Any]:

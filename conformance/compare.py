@@ -15,7 +15,6 @@ import numpy as np
 from kernspec.codegen.dtypes import DTYPES
 from kernspec.codegen.errors import KernspecError, SpecError
 from kernspec.codegen.model import Data, Spec, Tolerance
-from kernspec.conformance.domains import dtype_of
 from kernspec.conformance.draw import Inputs
 from kernspec.conformance.scripts import reference_results, run_script, scope_of
 from kernspec.conformance.tolerance import EXACT, default_tolerance, differing, is_float, rounding_error
@@ -146,7 +145,7 @@ class Judge:
     def _keeps_bits(self, pair: _Pair) -> bool:
         """A copy keeps even the payload of a NaN, unless it may have changed dtype on the way."""
         tensors = [self.spec.arguments[name] for name in self.inputs.arguments]
-        floats = {dtype_of(each, self.inputs.values) for each in tensors if each.is_tensor}
+        floats = {each.dtype_in(self.inputs.values) for each in tensors if each.is_tensor}
         is_copy = pair.result in usage_of(self.spec).copies and pair.tolerance == EXACT
         return is_copy and {each.name for each in floats if each.is_float} <= {pair.got.dtype.name}
 

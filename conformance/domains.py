@@ -5,17 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from kernspec.codegen.dtypes import DType
 from kernspec.codegen.model import Argument, Role, Spec
 from kernspec.conformance.case import Case
 from kernspec.conformance.conditions import ranges_of, try_evaluate
 from kernspec.conformance.usage import size_names, usage_of
 from kernspec.conformance.values import Domain
-
-
-def dtype_of(argument: Argument, values: Mapping[str, Any]) -> DType:
-    dtype: DType = values[argument.dtype] if isinstance(argument.dtype, str) else argument.dtype
-    return dtype
 
 
 def domain_of(spec: Spec, case: Case, argument: Argument, values: Mapping[str, Any]) -> Domain:
@@ -30,7 +24,7 @@ def domain_of(spec: Spec, case: Case, argument: Argument, values: Mapping[str, A
     ]
     written = {each.name for each in spec.arguments.values() if each.is_written}
     return Domain(
-        dtype_of(argument, values),
+        argument.dtype_in(values),
         bounds=(ends[0], ends[1]) if ends and None not in ends else None,
         extents=tuple(each for each in extents if isinstance(each, int)),
         planted=(*(each for each in scalars if type(each) in (int, float)), *usage.constants),

@@ -18,7 +18,7 @@ from kernspec.codegen.shapes import Solve, resolve, shape_of, solve
 from kernspec.codegen.syntax import Text
 from kernspec.conformance.case import Case, View
 from kernspec.conformance.conditions import holds, required_of
-from kernspec.conformance.domains import domain_of, dtype_of
+from kernspec.conformance.domains import domain_of
 from kernspec.conformance.scripts import flat_arguments, run_script, scope_of
 from kernspec.conformance.sizes import as_data, choose_values, cost_of
 from kernspec.conformance.usage import usage_of
@@ -114,7 +114,7 @@ def _draw_arguments(
 ) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     for argument in _present(spec, case):
-        name, dtype = argument.name, dtype_of(argument, values)
+        name, dtype = argument.name, argument.dtype_in(values)
         listed = case.scenario.values.get(name) if argument.is_tensor else values[name]
         if argument.shape is None:
             arguments[name] = listed
@@ -156,7 +156,7 @@ def _declared(inputs: Inputs, name: str, value: Any, script: Text) -> Any:
         raise SpecError.at(script.where, f"'{name}' must have {rank} axes, and the setup left it {found}")
     if argument.shape is None:
         return as_data(value)
-    return np.require(cast(value, dtype_of(argument, inputs.values)), requirements=["C", "W"])
+    return np.require(cast(value, argument.dtype_in(inputs.values)), requirements=["C", "W"])
 
 
 def _solved(spec: Spec, case: Case, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from kernspec.codegen.dtypes import BOOL
 from kernspec.codegen.model import Role, Scenario, Spec, TemplateStage
 from kernspec.codegen.shapes import known_names
 from kernspec.conformance.case import Case, View
-from kernspec.conformance.domains import dtype_of
 from kernspec.conformance.sizes import choose_values
 from kernspec.conformance.usage import size_names, through_defines
 from kernspec.conformance.values import Style
@@ -205,7 +204,7 @@ def _aliasings(spec: Spec) -> list[dict[str, str]]:
 
 def _can_alias(spec: Spec, scenario: Scenario, aliased: Mapping[str, str]) -> bool:
     known = known_names(spec, scenario.given)
-    dtypes = {name: dtype_of(argument, scenario.dtypes) for name, argument in spec.arguments.items()}
+    dtypes = {name: argument.dtype_in(scenario.dtypes) for name, argument in spec.arguments.items()}
     return all(twin in known and dtypes[twin] == dtypes[output] for output, twin in aliased.items())
 
 

@@ -71,9 +71,7 @@ def _call(spec: Spec, arguments: Mapping[str, Any], values: Mapping[str, Any]) -
     views = {
         name: NUMPY.view(array, int) for name, array in arguments.items() if spec.arguments[name].is_tensor
     }
-    given = frozenset(
-        name for name, each in spec.arguments.items() if each.optional and values[name] is not None
-    )
+    given = spec.given_in(values)
     outputs = [each for each in spec.with_role(Role.OUTPUT) if not each.optional or each.name in given]
     shapes = {each.name: shape_of(each, values) for each in outputs}
     shapes |= {name: view.shape for name, view in views.items()}

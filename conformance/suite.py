@@ -75,9 +75,7 @@ def run_part(spec: Spec, part: Part, settings: Settings) -> Outcome:
 
 def first_failure(spec: Spec, device: str, knobs: Mapping[str, int], like: Inputs) -> Failure | None:
     """Try `knobs` on the cases of the variant with the dtypes, arguments and static values of `like`."""
-    given = frozenset(
-        name for name, each in spec.arguments.items() if each.optional and like.values[name] is not None
-    )
+    given = spec.given_in(like.values)
     statics = {name: like.values[name] for name in spec.static if like.values[name] is not None}
     scenario = Scenario("", {name: like.values[name] for name in spec.types}, statics, given)
     part = Part("0", Group(0, scenario, static_size=0, views={}, aliased={}))

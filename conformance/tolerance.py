@@ -10,7 +10,6 @@ import numpy as np
 from kernspec.codegen.dtypes import FLOAT32, FLOAT64, DType
 from kernspec.codegen.model import Tolerance
 from kernspec.conformance.conditions import try_evaluate
-from kernspec.conformance.domains import dtype_of
 from kernspec.conformance.draw import Inputs
 from kernspec.conformance.usage import usage_of
 from kernspec.conformance.values import Array, bits_of, float_info
@@ -32,7 +31,7 @@ def rounding_error(inputs: Inputs, name: str | None = None) -> float:
     growth = math.sqrt(max([1, *lengths]))
     error = 8 * growth * _working_epsilon(inputs)
     if name in usage_of(spec).accumulated:  # each `+=` rounds to the result's own dtype
-        error = max(error, growth * _epsilon(dtype_of(spec.arguments[name], values)))
+        error = max(error, growth * _epsilon(spec.arguments[name].dtype_in(values)))
     return error
 
 
@@ -68,6 +67,6 @@ def _epsilon(dtype: DType) -> float:
 
 
 def _working_epsilon(inputs: Inputs) -> float:
-    dtypes = [dtype_of(inputs.spec.arguments[name], inputs.values) for name in inputs.arguments]
+    dtypes = [inputs.spec.arguments[name].dtype_in(inputs.values) for name in inputs.arguments]
     floats = {dtype for dtype in dtypes if dtype.is_float}
     return _epsilon(FLOAT64 if floats == {FLOAT64} else FLOAT32)

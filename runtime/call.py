@@ -31,8 +31,7 @@ class Call:
     shapes: Mapping[str, Shape]  # of every tensor that exists in this call, passed or not
 
     def dtype_of(self, argument: Argument) -> DType:
-        dtype: DType = self.values[argument.dtype] if isinstance(argument.dtype, str) else argument.dtype
-        return dtype
+        return argument.dtype_in(self.values)
 
     @cached_property
     def declared_views(self) -> Mapping[str, View]:
@@ -84,7 +83,7 @@ def check(spec: Spec, passed: Passed) -> Call:
     found: dict[str, Shape] = {}
     for name, argument in spec.arguments.items():
         value = passed.values[name]
-        dtype = values[argument.dtype] if isinstance(argument.dtype, str) else argument.dtype
+        dtype = argument.dtype_in(values)
         if value is None:
             if argument.role is Role.INPUT and not argument.optional:
                 raise ArgumentError(f"'{name}' cannot be None")

@@ -53,10 +53,10 @@ def results(call: Call) -> dict[str, Array]:
     }
 
 
-def scope(call: Call, outputs: bool = False) -> dict[str, Any]:
+def scope(call: Call) -> dict[str, Any]:
     """What the reference sees, with `*rows` as one axis. It can write only to its copies of mutated inputs.
 
-    An output starts as its `fill`, if it has one. With `outputs`, those that were passed are there instead.
+    An output starts as its `fill`, if it has one.
     """
     spec = call.spec
     namespace: dict[str, Any] = {"np": np}
@@ -64,7 +64,7 @@ def scope(call: Call, outputs: bool = False) -> dict[str, Any]:
         value = call.values[name]
         namespace[name] = numpy_dtype(value) if isinstance(value, DType) else value
     for parameter in spec.parameters:
-        values = {each.name: _value(call, each, outputs) for each in parameter.arguments}
+        values = {each.name: _value(call, each) for each in parameter.arguments}
         if parameter.record is None:
             namespace |= values
         elif any(value is not None for value in values.values()):
@@ -95,7 +95,7 @@ def _compiled(source: str, file: str, line: int) -> CodeType:
     return compile("\n" * (line - 1) + source, file, "exec", dont_inherit=True)
 
 
-def _value(call: Call, argument: Argument, outputs: bool) -> Any:
+def _value(call: Call, argument: Argument) -> Any:
     name, dtype = argument.name, call.dtype_of(argument)
     if not argument.is_tensor:
         value = call.values[name]
@@ -107,7 +107,7 @@ def _value(call: Call, argument: Argument, outputs: bool) -> Any:
     if name not in call.shapes or argument.role is Role.SCRATCH:
         return None
     shape = _merged(argument, call.shapes[name])
-    if argument.role is Role.OUTPUT and not (outputs and name in call.views):
+    if argument.role is Role.OUTPUT:
         if argument.fill is None and not argument.optional:
             return None
         return np.full(shape, cast(argument.fill or 0, dtype))

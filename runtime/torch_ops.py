@@ -136,14 +136,12 @@ def _fake_outputs(spec: Spec, flat: Mapping[str, Any]) -> dict[str, Any]:
         if argument.static and argument.shape is not None and values[name] is not None:
             shapes[name] = scalars.lengths(name, values[name], len(argument.shape))
     dims = _SymbolicDims(spec, values, shapes)
-    dims.solve(
-        frozenset(name for name, each in spec.arguments.items() if each.optional and values[name] is not None)
-    )
+    dims.solve(spec.given_in(values))
     device = next((tensor.device for tensor in tensors.values()), "cpu")
     return {
         each.name: torch.empty(
             dims.shape_of(each),
-            dtype=TO_TORCH[values[each.dtype] if isinstance(each.dtype, str) else each.dtype],
+            dtype=TO_TORCH[each.dtype_in(values)],
             device=device,
         )
         for each in spec.with_role(Role.OUTPUT)

@@ -83,7 +83,7 @@ def _declared(name: str, annotation: str, default: Number | None) -> str:
 
 
 def _annotation(spec: Spec, argument: Argument) -> str:
-    dtypes = spec.types[argument.dtype].choices if isinstance(argument.dtype, str) else (argument.dtype,)
+    dtypes = spec.dtypes_of(argument)
     kinds = {dtype.kind for dtype in dtypes}
     number = "_Real" if "float" in kinds else "bool" if kinds == {"bool"} else "_Integer"
     if argument.shape is None:

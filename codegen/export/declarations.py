@@ -90,7 +90,7 @@ def _member(spec: Spec, argument: Argument) -> Member:
 
 def _element(spec: Spec, argument: Argument) -> str:
     """The C type of a host number. Floats are double, so that `requires` sees what it does in Python."""
-    dtypes = spec.types[argument.dtype].choices if isinstance(argument.dtype, str) else (argument.dtype,)
+    dtypes = spec.dtypes_of(argument)
     if any(dtype.is_float for dtype in dtypes):
         return "double"
     if len(dtypes) == 1:

@@ -92,7 +92,7 @@ def _folded(value: Node, dtype: DType) -> Node | None:
             number = to_float32(number) if value.dtype is FLOAT32 else number
             number = 0 if math.isnan(number) else min(max(number, dtype.limits[0]), dtype.limits[1])
         return constant(number, dtype)
-    if dtype.size < 4:
+    if dtype.is_small_float:
         return constant(0, dtype) if number == 0 and math.copysign(1, number) > 0 else None
     if dtype is FLOAT32:
         return constant(to_float32(number), dtype) if float(number) == number else None
@@ -117,7 +117,7 @@ def _to_float(value: Node, dtype: DType) -> Node:
     if value.op is Op.SELECT and _may_copy(value, dtype):
         condition, a, b = value.args
         return logic.choose(condition, _branch(a, dtype), _branch(b, dtype))
-    if dtype.size < 4 and value.dtype is not FLOAT32:
+    if dtype.is_small_float and value.dtype is not FLOAT32:
         (value,) = promote(value)
         if value.dtype is FLOAT64 or max(-value.low, value.high) > 2**24:
             exact = make(Op.CONVERT, value.dtype, (value,))  # in C++ too it must be 64 bits wide

@@ -79,7 +79,7 @@ equal = by_dtype(integers.equal, "==", "==")
 
 
 def divide(a: Node, b: Node) -> Node:
-    return make(Op.OPERATOR, as_float(a, b)[0].dtype, as_float(a, b), "/")
+    return c_operator("/", *as_float(a, b))
 
 
 def negative(value: Node) -> Node:

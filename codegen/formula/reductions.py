@@ -18,7 +18,6 @@ KINDS = ("sum", "max", "min", "any", "all", "xor", "argmax", "argmin")
 class Reduction:
     kind: str
     indices: tuple[Index, ...]  # the formula's one index, or those that a thread runs in its place
-    is_shared: bool = False
 
 
 def as_term(kind: str, value: Node) -> Node:

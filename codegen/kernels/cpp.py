@@ -142,7 +142,7 @@ def _not(condition: Code) -> Code:
 
 
 def _float_literal(value: float, dtype: DType) -> Code:
-    if dtype.size < 4:
+    if dtype.is_small_float:
         return Code(f"{dtype.c_name}{{}}")  # only +0 is ever folded into these
     value = value if dtype is FLOAT64 else to_float32(value)
     if not math.isfinite(value):

@@ -149,12 +149,11 @@ class Placement(Rewriter):
     def _reduction(self, node: Node) -> Node:
         (index,) = node.data.indices
         count = self._count(node.args[0])
-        shared = self.plan.share(index, count)
-        sweep = shared or _loop(index, count)
+        sweep = self.plan.share(index, count) or _loop(index, count)
         inner = self._within(sweep)
         keep, term, position = map(inner, node.args[1:])
         args = (sweep.limit, logic.all_of(sweep.is_live, keep), term, position)
-        return reductions.build(Reduction(node.data.kind, sweep.loops, shared is not None), node, args)
+        return reductions.build(Reduction(node.data.kind, sweep.loops), node, args)
 
     def _count(self, count: Node) -> Node:
         """A thread with no real work must not loop up to whatever its indices happen to give."""

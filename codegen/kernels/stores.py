@@ -69,12 +69,7 @@ def _pack(out: Emitter, value: Node, lane: Index, wish: str, depth: int = 8) -> 
     if value.op is Op.SELECT and depth and not lane_of(value.args[0]):
         a, b = (_pack(out, branch, lane, wish, depth - 1) for branch in value.args[1:])
         return Code(f"ks::choose({out.code(value.args[0])}, {a}, {b})")
-    if (
-        value.op is Op.CONVERT
-        and value.dtype.is_float
-        and value.dtype.size < 4
-        and value.args[0].dtype is FLOAT32
-    ):
+    if value.op is Op.CONVERT and value.dtype.is_small_float and value.args[0].dtype is FLOAT32:
         return Code(f"ks::narrow<{value.dtype.c_name}>({_pack(out, value.args[0], lane, wish, 0)})")
     name = out.names.of(object(), wish)
     out.line(f"{pack_type} {name};")

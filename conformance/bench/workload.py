@@ -15,7 +15,6 @@ from kernspec.conformance.bench.devices import Device, in_rotation
 from kernspec.conformance.bench.timing import ROTATED_SETS, Replay, microseconds_per_call
 from kernspec.conformance.calls import keywords
 from kernspec.conformance.compare import Judge
-from kernspec.conformance.domains import dtype_of
 from kernspec.conformance.draw import draw_inputs
 from kernspec.conformance.values import Array, poison
 from kernspec.runtime.casts import numpy_dtype
@@ -32,7 +31,7 @@ class Workload:
         }
         self._mutated = {name: each for name, each in self._tensors.items() if spec.arguments[name].mutated}
         self._poison: dict[str, Array] = {
-            each.name: poison(shape_of(each, inputs.values), numpy_dtype(dtype_of(each, inputs.values)))
+            each.name: poison(shape_of(each, inputs.values), numpy_dtype(each.dtype_in(inputs.values)))
             for each in inputs.outputs
         }
         outputs = {name: device.upload(array) for name, array in self._poison.items()}
