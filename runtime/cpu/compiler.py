@@ -53,10 +53,14 @@ class Compiler:
 
     @property
     def runtime_flags(self) -> tuple[str, ...]:
-        # Shadow stacks would refuse a fiber's switch.
-        plain_returns = ("-fcf-protection=none",) if platform.machine() == "x86_64" else ()
-        no_cpp_library = ("-nostdlib++",) if self.is_clang else ()  # zig would take minutes to build it
-        return (*_COMMON, "-O2", "-g0", "-pthread", *plain_returns, *no_cpp_library)
+        flags = [*_COMMON, "-O2", "-g0", "-pthread"]
+        if platform.machine() == "x86_64":
+            flags.append("-fcf-protection=none")  # shadow stacks would refuse a fiber's switch
+            if not self.is_clang:
+                flags.append("-mtls-dialect=gnu2")  # each hook reads a thread-local, and this way is quicker
+        if self.is_clang:
+            flags.append("-nostdlib++")  # zig would take minutes to build it
+        return tuple(flags)
 
     def program_flags(self, *, checked: bool, polls: bool) -> tuple[str, ...]:
         """`polls` asks for a callback at each volatile read, where a waiting thread lets others run."""

@@ -26,7 +26,7 @@ struct Thread {
   unsigned mask, source_lane;
   u64 offered;
   Exchanged received;
-  Site site;          // checked runs: the last that it passed
+  Site site;          // checked runs: where it waits
   uint32_t acquired;  // checked runs: the newest release that it has seen
 };
 

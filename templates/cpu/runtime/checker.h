@@ -34,7 +34,10 @@ class Checker {
   Vector<Watched> watched;
   Vector<Site> calls;  // each chain of calls: the chain before it, and the return address
   Table call_numbers;
-  uintptr_t place;
+  Block* block;
+  Thread* thread;
+  // Copies from the job and the fiber: a hook runs every few instructions, and each pointer it follows shows.
+  uintptr_t image, image_bytes, place, stack, stack_bytes;
   uint64_t steps, last_step, steps_at_last_look;
 
   // A read waits here, because it counts as atomic if it only gives a first guess to atomicCAS.
@@ -53,7 +56,7 @@ class Checker {
   }
 
   [[noreturn]] __attribute__((noinline)) void fail(Fault fault, const Touch& touch, const Event* other = nullptr, bool other_writes = false) {
-    thread->site = touch.site;
+    site = touch.site;
     Report& report = begin_report(fault);
     report.address = touch.access.address, report.bytes = touch.access.bytes;
     report.culprit.writes = touch.access.writes;
@@ -148,18 +151,17 @@ class Checker {
       if (access.writes && !each.area->writable) fail(READ_ONLY, touch);
       return &each;
     }
-    if (!access.writes && access.address - job->image < job->image_bytes) return nullptr;
+    if (!access.writes && access.address - image < image_bytes) return nullptr;
     settle_read();  // a bad index may have come from it
     fail(OUT_OF_BOUNDS, touch);
   }
 
  public:
   Ordering ordering;
-  Block* block;
-  Thread* thread;
+  Site site;  // the last that the running thread passed
 
   void open(const Job& launched, uintptr_t anchor) {
-    job = &launched, place = anchor + job->place;
+    job = &launched, image = job->image, image_bytes = job->image_bytes, place = anchor + job->place;
     calls.push({});
     for (const Area* area = job->areas; area < job->areas + job->area_count; ++area) {
       const bool shared = area->space == SHARED;
@@ -183,25 +185,29 @@ class Checker {
       if (each.area->space == SHARED) each.shadows[started.slot].release();
   }
 
-  void pass(const void* instruction) { thread->site.instruction = uintptr_t(instruction) - job->image; }
+  void resume(Block& its_block, Thread& resumed) {
+    block = &its_block, thread = &resumed, site = resumed.site;
+    stack = uintptr_t(resumed.fiber->bottom), stack_bytes = resumed.fiber->stack_bytes();
+  }
+
+  void pass(const void* instruction) { site.instruction = uintptr_t(instruction) - image; }
 
   void enter_call(const void* return_address) {
     // Not every stack has a guard page.
-    if (uintptr_t(__builtin_frame_address(0)) - uintptr_t(thread->fiber->bottom) < STACK_MARGIN)
-      begin_report(STACK_OVERFLOW), abandon_launch();
-    const uint64_t offset = uintptr_t(return_address) - job->image;
-    const Site call = {thread->site.calls, offset < job->image_bytes ? uint32_t(offset) : 1};
+    if (uintptr_t(__builtin_frame_address(0)) - stack < STACK_MARGIN) begin_report(STACK_OVERFLOW), abandon_launch();
+    const uint64_t offset = uintptr_t(return_address) - image;
+    const Site call = {site.calls, offset < image_bytes ? uint32_t(offset) : 1};
     uint32_t& number = call_numbers[uint64_t(call.calls) << 32 | call.instruction];
     if (!number) number = calls.size, calls.push(call);
-    thread->site.calls = number;
+    site.calls = number;
   }
 
-  void leave_call() { thread->site = calls[thread->site.calls]; }
+  void leave_call() { site = calls[site.calls]; }
 
-  void trace(Site site, Party& party) const {
-    party.frames[party.depth++] = site.instruction;
-    for (; site.calls && party.depth < Party::MOST_FRAMES; site = calls[site.calls])
-      party.frames[party.depth++] = calls[site.calls].instruction;
+  void trace(Site from, Party& party) const {
+    party.frames[party.depth++] = from.instruction;
+    for (; from.calls && party.depth < Party::MOST_FRAMES; from = calls[from.calls])
+      party.frames[party.depth++] = calls[from.calls].instruction;
   }
 
   // A thread has ended, or an element has its first value. An endless loop soon runs out of both.
@@ -217,9 +223,7 @@ class Checker {
   }
 
   // Whether the access is to the thread's own stack or its built-in variables.
-  bool is_private(uintptr_t address) const {
-    return address - place < sizeof(Place) || thread->fiber->holds(address);
-  }
+  bool is_private(uintptr_t address) const { return address - stack < stack_bytes || address - place < sizeof(Place); }
 
   void check_alignment(const Access& access, uint64_t alignment) {
     if (access.address % alignment == 0) return;
@@ -229,10 +233,10 @@ class Checker {
   }
 
   // Before an atomic, whose value decides whether it writes.
-  void check_bounds(const Access& access) { locate({nullptr, access, thread->site}); }
+  void check_bounds(const Access& access) { locate({nullptr, access, site}); }
 
-  void check(const Access& access) {
-    Touch touch = {nullptr, access, thread->site};
+  __attribute__((noinline)) void check(const Access& access) {
+    Touch touch = {nullptr, access, site};
     touch.watched = locate(touch);
     if (!touch.watched || !touch.watched->area->writable) return;
     steps += STEPS_PER_RECORD;
@@ -251,5 +255,7 @@ class Checker {
   // Before the thread synchronises, or another one runs.
   __attribute__((noinline)) void settle() { settle_read(), settle_store(); }
 };
+
+inline __thread Checker* active_checker;  // while this OS thread works on a checked launch
 
 }  // namespace ks_cpu

@@ -69,7 +69,6 @@ struct alignas(64) Fiber {
   }
 
   size_t stack_bytes() const { return reinterpret_cast<const char*>(this) - bottom; }
-  bool holds(uintptr_t address) const { return address - uintptr_t(bottom) < stack_bytes(); }
   void start(void (*function)()) { context.start(bottom, stack_bytes(), function); }
 };
 

@@ -9,15 +9,15 @@
 
 namespace ks_cpu {
 
-// The checker, told where the thread is. Nothing in a plain run, or outside a thread.
+// The checker, told where the thread is. Nothing in a plain run, or outside a launch.
 inline Checker* checker_at(const void* instruction) {
-  Worker* self = worker;
-  if (!self || !self->checker || !self->thread) return nullptr;
-  self->checker->pass(instruction);
-  return self->checker;
+  Checker* checker = active_checker;
+  if (checker) checker->pass(instruction);
+  return checker;
 }
 
-__attribute__((noinline)) inline void observe(const void* instruction, Access access) {
+// Nearly all accesses are to the thread's own stack, so each hook rules that out before it makes a call.
+__attribute__((always_inline)) inline void observe(const void* instruction, Access access) {
   Checker* checker = checker_at(instruction);
   if (checker && access.bytes && !checker->is_private(access.address)) checker->check(access);
 }
@@ -89,7 +89,7 @@ u64 ks_cpu_atomic(volatile void* word, int size, ks_cpu::Update update, u64 firs
   Checker* checker = checker_at(KS_CALLER);
   if (checker) {
     read.blind = update && update(0, first, second) == first && update(~u64(0), first, second) == first;
-    checker->pass(KS_CALLER);
+    checker->pass(KS_CALLER);  // `update` has moved the site
     checker->check_alignment(read, size);
     checker->check_bounds(update ? write : read);
     checker->check(read);
@@ -140,7 +140,7 @@ KS_EXPORT void __tsan_func_entry(void* return_address) {
 }
 
 KS_EXPORT void __tsan_func_exit() {
-  if (ks_cpu::Checker* checker = checker_at(KS_CALLER)) checker->leave_call();
+  if (ks_cpu::Checker* checker = ks_cpu::active_checker) checker->leave_call();
 }
 
 KS_EXPORT void __sanitizer_cov_trace_pc() {

@@ -37,10 +37,10 @@ void work(Grid& grid, bool leads) {
   self->grid = &grid, self->job = &job, self->leads = leads;
   self->checks = {}, self->checker = job.checked ? &self->checks : nullptr;
   self->anchor = job.find_anchor();
-  worker = self;
+  worker = self, active_checker = self->checker;
   if (!sigsetjmp(self->exit, 0)) self->run();
   self->finish();
-  worker = nullptr;
+  worker = nullptr, active_checker = nullptr;
   sigaltstack(&previous, nullptr);
   GlobalLock lock;
   self->next_idle = idle_workers, idle_workers = self;

@@ -199,7 +199,7 @@ struct Worker {
       chosen.fiber = idle_fibers.pop();
     }
     thread = &chosen, place.thread = chosen.index;
-    if (checker) checker->block = block, checker->thread = thread;
+    if (checker) checker->resume(*block, chosen);
     job->kernel->enter(&place);
     scheduler.switch_to(chosen.fiber->context);
   }
@@ -215,7 +215,7 @@ struct Worker {
 
   void wait(State state) {
     if (!thread) begin_report(NOT_INDEPENDENT), abandon_launch();
-    if (checker) checker->settle(), checker->step(STEPS_PER_SWITCH);
+    if (checker) checker->settle(), checker->step(STEPS_PER_SWITCH), thread->site = checker->site;
     thread->state = state;
   }
 
@@ -265,6 +265,7 @@ struct Worker {
 
   [[noreturn]] void report_pair(Fault fault, Thread& culprit, const Thread& other) {
     thread = &culprit;
+    if (checker) checker->site = culprit.site;
     Report& report = begin_report(fault);
     report.detail = culprit.state == AT_EXCHANGE ? culprit.mask : 0;
     report.other = {block->id, other.id, true};
@@ -301,7 +302,7 @@ Report& begin_report(Fault fault) {
   report.anchor = uintptr_t(self.anchor);
   if (self.thread) {
     report.culprit = {self.block->id, self.thread->id, true};
-    if (self.checker) self.checker->trace(self.thread->site, report.culprit);
+    if (self.checker) self.checker->trace(self.checker->site, report.culprit);
   }
   return report;
 }
