@@ -13,6 +13,13 @@ FILE_NAME = "program.cu"
 LINE_OFFSET = 1_000_000  # added to the program's line numbers, which tells them from the shim's
 
 _SHIM = ("abi.h", "shim/language.h", "shim/arithmetic.h", "shim/cooperation.h", "shim/entry.h")
+# Parsing these is a quarter of a small kernel's compile, so a program gets those whose names it spells.
+_SHIM_ON_DEMAND = {
+    "shim/atomics.h": re.compile(r"atomic[A-Z]"),
+    "shim/conversions.h": re.compile(r"_r[nzdu]\b"),
+    "shim/vectors.h": re.compile(r"(?:char|short|(?<!u)int|long|float|double)[1-4]\b"),
+}
+_PASTE = re.compile(r"##(?!f\b)")  # it may build any of them, unless it only turns `exp` into `expf`
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _DYNAMIC_SHARED = re.compile(
     r"(?:\bextern\b[^;{}]*?\b__shared__|\b__shared__\s+extern)\b[^;{}]*?\b(\w+)\s*\[\s*\](?:\s*\[[^\]]*\])*"
@@ -39,7 +46,7 @@ def translation_unit(program: Program, *, checked: bool) -> str:
     ]
     return render(
         "cpu/program.cpp.j2",
-        shim=_shim(),
+        shim=_shim(source),
         source=source,
         launches=launches,
         dynamic_shared=_dynamic_shared_symbols(program.source),
@@ -96,8 +103,12 @@ def _dynamic_shared_symbols(source: str) -> list[str]:
     return names + [f"_ZN{len(space)}{space}{len(name)}{name}E" for space in spaces for name in names]
 
 
+def _shim(source: str) -> str:
+    pastes_names = _PASTE.search(source)
+    wanted = [header for header, names in _SHIM_ON_DEMAND.items() if pastes_names or names.search(source)]
+    return "".join(map(_header, [*_SHIM, *wanted]))
+
+
 @functools.cache
-def _shim() -> str:
-    return "".join(
-        (TEMPLATES / "cpu" / name).read_text("utf-8").replace("#pragma once", "") for name in _SHIM
-    )
+def _header(name: str) -> str:
+    return (TEMPLATES / "cpu" / name).read_text("utf-8").replace("#pragma once", "")

@@ -1,4 +1,4 @@
-// How CUDA threads work together: barriers, warp exchanges, atomics and cache hints.
+// How CUDA threads work together: barriers, warp exchanges and cache hints.
 
 KS_FUNCTION void __syncthreads() { ks_cpu_barrier(false); }
 KS_FUNCTION int __syncthreads_count(int vote) { return ks_cpu_barrier(vote).yes; }
@@ -69,31 +69,6 @@ KS_WARP_REDUCTION(max, value, max(total, other))
 KS_WARP_REDUCTION(and, value, total & other)
 KS_WARP_REDUCTION(or, 0, total | other)
 KS_WARP_REDUCTION(xor, 0, total ^ other)
-
-#define KS_ATOMIC(name, updated)                                                                            \
-  template <class W, class T = ks_cpu::Like<W>>                                                             \
-  inline T name(W* word, ks_cpu::Like<W> first, ks_cpu::Like<W> second = {}) {                              \
-    using ks_cpu::bits_as;                                                                                  \
-    const ks_cpu::Update update = [](ks_cpu::u64 old_bits, ks_cpu::u64 a_bits, ks_cpu::u64 b_bits) {        \
-      const T old = bits_as<T>(old_bits), a = bits_as<T>(a_bits), b = bits_as<T>(b_bits);                   \
-      return bits_as<ks_cpu::u64>(T(updated));                                                              \
-    };                                                                                                      \
-    return bits_as<T>(                                                                                      \
-        ks_cpu_atomic(word, sizeof(T), update, bits_as<ks_cpu::u64>(first), bits_as<ks_cpu::u64>(second))); \
-  }
-#define KS_ATOMICS(name, updated) \
-  KS_ATOMIC(name, updated) KS_ATOMIC(name##_block, updated) KS_ATOMIC(name##_system, updated)
-KS_ATOMICS(atomicAdd, old + a)
-KS_ATOMICS(atomicSub, old - a)
-KS_ATOMICS(atomicExch, a)
-KS_ATOMICS(atomicMin, a < old ? a : old)
-KS_ATOMICS(atomicMax, a > old ? a : old)
-KS_ATOMICS(atomicAnd, old & a)
-KS_ATOMICS(atomicOr, old | a)
-KS_ATOMICS(atomicXor, old ^ a)
-KS_ATOMICS(atomicInc, old >= a ? 0 : old + 1)
-KS_ATOMICS(atomicDec, old == 0 || old > a ? a : old - 1)
-KS_ATOMICS(atomicCAS, old == a ? b : old)
 
 #define KS_LOAD(name) template <class T> inline T name(const T* from) { return *from; }
 #define KS_STORE(name) template <class T> inline void name(T* to, ks_cpu::Like<T> value) { *to = value; }

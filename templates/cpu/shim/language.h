@@ -62,21 +62,7 @@ struct ks_cpu_copied {
   template <class V = name##2> constexpr V make_##name##2(T x, T y) { return {x, y}; }         \
   template <class V = name##3> constexpr V make_##name##3(T x, T y, T z) { return {x, y, z}; } \
   template <class V = name##4> constexpr V make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-#define KS_VECTORS(name, T)      \
-  struct name##3 { T x, y, z; }; \
-  KS_VECTORS_BUT_3(name, T)
-KS_VECTORS(char, signed char)
-KS_VECTORS(uchar, unsigned char)
-KS_VECTORS(short, short)
-KS_VECTORS(ushort, unsigned short)
-KS_VECTORS(int, int)
 KS_VECTORS_BUT_3(uint, unsigned)
-KS_VECTORS(long, long)
-KS_VECTORS(ulong, unsigned long)
-KS_VECTORS(longlong, long long)
-KS_VECTORS(ulonglong, unsigned long long)
-KS_VECTORS(float, float)
-KS_VECTORS(double, double)
 
 extern "C" int printf(const char*, ...);
 #ifdef KS_CHECKED

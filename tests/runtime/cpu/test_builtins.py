@@ -98,3 +98,13 @@ def test_integer_results_are_exact(results):
 
 def test_float_results_are_right_to_float32_precision(results):
     assert results[1] == pytest.approx(FLOATS, rel=2e-7, abs=0)
+
+
+def test_built_ins_whose_names_a_macro_pastes_together_are_found(kernels):
+    text = """#define JOIN(a, b) a##b
+    KERNEL pasted(int* y) {
+      const JOIN(float, 2) pair = {2.5f, 0};
+      JOIN(atomic, Add)(y, JOIN(__float2int_, ru)(pair.x));
+    }"""
+    kernels(text).run("pasted", 1, 2, y := np.zeros(1, np.int32))
+    assert y[0] == 6
