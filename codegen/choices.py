@@ -126,8 +126,7 @@ class _Grouping:
         self.varying = _varying(spec)
         self.parent = {name: name for name in ["", *self.varying]}  # "" gathers what nothing varies
         choices, uses = list(_choices(spec)), list(_uses(spec))
-        derived = {name: variable.rule for name, variable in spec.types.items() if variable.rule}
-        rules = [each for each in {**derived, **spec.defines}.items() if each[0] in self.varying]
+        rules = [(name, rule) for name, rule in spec.rules.items() if name in self.varying]
         chosen = [self._tie(choice[0]) for choice in choices]
         ruled = [self._tie([name, *rule.names]) for name, rule in rules]
         required = [self._tie(each.condition.names) for each in spec.requires]

@@ -96,7 +96,7 @@ def to_python(expr: Expr, names: Mapping[str, str]) -> str:
 
 
 def evaluate(expr: Expr, values: Mapping[str, Any]) -> Any:
-    """The value of `expr`, for code off the hot path. It can raise ArithmeticError."""
+    """The value of `expr`, for code off the hot path. It can raise ArithmeticError or ValueError."""
     return eval(_compiled(expr, expr.names.intersection(values)), {**NAMESPACE, "_values": values})
 
 

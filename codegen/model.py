@@ -60,6 +60,14 @@ class Argument:
     def is_written(self) -> bool:
         return self.mutated or self.role is not Role.INPUT
 
+    @property
+    def is_result(self) -> bool:
+        return self.mutated or self.role is Role.OUTPUT
+
+    def choices_in(self, types: Mapping[str, TypeVariable]) -> tuple[DType, ...]:
+        """The dtypes that some call can give it."""
+        return types[self.dtype].choices if isinstance(self.dtype, str) else (self.dtype,)
+
     def dtype_in(self, values: Mapping[str, Any]) -> DType:
         """Its dtype, where `values` holds that of each type variable."""
         dtype: DType = values[self.dtype] if isinstance(self.dtype, str) else self.dtype
@@ -172,12 +180,16 @@ class Spec:
     def arguments(self) -> Mapping[str, Argument]:
         return {argument.name: argument for each in self.parameters for argument in each.arguments}
 
+    @cached_property
+    def rules(self) -> Mapping[str, Expr]:
+        """The derived type variables and the defined values. Each may use those before it."""
+        return {**{name: each.rule for name, each in self.types.items() if each.rule}, **self.defines}
+
     def with_role(self, role: Role) -> tuple[Argument, ...]:
         return tuple(argument for argument in self.arguments.values() if argument.role is role)
 
     def dtypes_of(self, argument: Argument) -> tuple[DType, ...]:
-        """The dtypes that some call can give an argument."""
-        return self.types[argument.dtype].choices if isinstance(argument.dtype, str) else (argument.dtype,)
+        return argument.choices_in(self.types)
 
     def given_in(self, values: Mapping[str, Any]) -> frozenset[str]:
         """The optional arguments that `values` has as something other than None."""

@@ -82,14 +82,13 @@ def resolve(spec: Spec, values: Mapping[str, Any], given: Iterable[str] = ()) ->
     """`values` (dims, scalars, static arrays, DTypes), with all that follows: ready for `host.evaluate`.
 
     Derived type variables, defaults and defined values are added. Every other name of the spec becomes None,
-    except the optional arguments in `given`, which only count as passed. It can raise ArithmeticError.
+    except the optional arguments in `given`, which only count as passed. It raises as `evaluate` does.
     """
     resolved: dict[str, Any] = dict.fromkeys([*spec.types, *spec.dims, *spec.defines])
     resolved |= {name: argument.default for name, argument in spec.arguments.items()}
     resolved |= dict.fromkeys(given, Gap.PRESENT)
     resolved |= values
-    rules = {name: variable.rule for name, variable in spec.types.items() if variable.rule}
-    for name, rule in {**rules, **spec.defines}.items():
+    for name, rule in spec.rules.items():
         operands = [resolved[operand.id] for operand in reads(rule.tree, resolved)]
         if not any(operand is None or operand is Gap.PRESENT for operand in operands):
             resolved[name] = evaluate(rule, {each: resolved[each] for each in rule.names if each in resolved})

@@ -107,8 +107,7 @@ class _Search:
     def _candidates(self, name: str, hints: tuple[Number, ...] = ()) -> list[Number]:
         """Values of the name's type, those inside its test range first."""
         argument = self.spec.arguments.get(name)
-        dtype = INT64 if argument is None else argument.dtype
-        dtype = self.dtypes[dtype] if isinstance(dtype, str) else dtype
+        dtype = argument.dtype_in(self.dtypes) if argument else INT64
         ends = [value_of(end.tree, self.facts) for end in self.spec.tests.ranges.get(name, ())]
         ends = [] if Gap.UNKNOWN in ends else ends
         default = [] if argument is None or argument.default is None else [argument.default]

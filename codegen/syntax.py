@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -103,20 +105,27 @@ def free_names(node: ast.AST) -> frozenset[str]:
     return names
 
 
-def _parse(source: Text, mode: str) -> ast.AST:
+@contextlib.contextmanager
+def parsing(source: Text, too_deep: str) -> Iterator[None]:
+    """Turn what Python's parser raises for `source` into a SpecError at its place."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(source.text, mode=mode)
+            yield
     except SyntaxError as error:
         where = source.at(error.lineno or 1, max((error.offset or 1) - 1, 0))
         code = (error.text or "").partition("#")[0]
         hints = (f"; write {python}" for habit, python in _C_HABITS.items() if re.search(habit, code))
         raise SpecError.at(where, error.msg + next(hints, "")) from None
     except (RecursionError, MemoryError):
-        raise SpecError.at(source.where, f"nested more than {MAX_DEPTH} levels deep") from None
+        raise SpecError.at(source.where, too_deep) from None
     except ValueError as error:
         raise SpecError.at(source.where, str(error)) from None
+
+
+def _parse(source: Text, mode: str) -> ast.AST:
+    with parsing(source, too_deep=f"nested more than {MAX_DEPTH} levels deep"):
+        tree = ast.parse(source.text, mode=mode)
     _check(source, tree, tree, 0)
     joined: ast.AST = _JoinFields().visit(tree)
     return joined

@@ -76,7 +76,7 @@ class _Lowering:
                 return links[0] if len(links) == 1 else f"ks::Number({' && '.join(links)})"
             case ast.IfExp(test, body, orelse):
                 return f"({self.text(test)} ? {self.text(body)} : {self.text(orelse)})"
-            case ast.Tuple(items) | ast.List(items) if not any(map(_is_array, items)):
+            case ast.Tuple(items) | ast.List(items):
                 return f"ks::list({braced(map(self.text, items))})"
             case ast.Subscript(array, index):
                 indices = index.elts if isinstance(index, ast.Tuple) else [index]
@@ -100,7 +100,3 @@ class _Lowering:
             found = f"ks::contains({self.text(right)}, {self.text(left)})"
             return found if isinstance(op, ast.In) else f"ks::Number(!{found})"
         return f"({self.text(left)} {_SIGNS[type(op)]} {self.text(right)})"
-
-
-def _is_array(node: ast.expr) -> bool:
-    return isinstance(node, ast.Tuple | ast.List)

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from kernspec.codegen.dtypes import DType
 from kernspec.codegen.errors import SpecError
 from kernspec.codegen.loader import values
 from kernspec.codegen.loader.document import Node, Scalar, Table
@@ -54,10 +53,6 @@ def read_declaration(node: Node) -> Declaration:
     return Declaration(values.part(written, *found.span("head")), shape, default)
 
 
-def choices_of(dtype: DType | str, types: Mapping[str, TypeVariable]) -> tuple[DType, ...]:
-    return types[dtype].choices if isinstance(dtype, str) else (dtype,)
-
-
 def read_argument(
     key: Scalar,
     role: Role,
@@ -74,6 +69,7 @@ def read_argument(
         argument = dataclasses.replace(argument, shape=_shape(declared.shape, starred), starred=starred)
     elif role is not Role.INPUT:
         raise SpecError.at(head.where, f"'{key.text}' must be a tensor; '{head.text}[]' has one element")
+    choices = argument.choices_in(types)
     if declared.default is not None:
         if role is not Role.INPUT:
             message = "only an input takes a default; for an optional result, list an input under `mutates`"
@@ -82,11 +78,9 @@ def read_argument(
             return dataclasses.replace(argument, optional=True)
         if declared.shape is not None:
             raise values.unexpected(declared.default, "None, the only default of a tensor")
-        return dataclasses.replace(
-            argument, default=values.fitted(declared.default, choices_of(dtype, types))
-        )
+        return dataclasses.replace(argument, default=values.fitted(declared.default, choices))
     if "fill" in fields:
-        return dataclasses.replace(argument, fill=values.fitted(fields["fill"], choices_of(dtype, types)))
+        return dataclasses.replace(argument, fill=values.fitted(fields["fill"], choices))
     return argument
 
 

@@ -13,7 +13,7 @@ from kernspec.codegen.loader.scenarios import Scenarios
 from kernspec.codegen.loader.scripts import check_scripts
 from kernspec.codegen.loader.signature import Signature
 from kernspec.codegen.loader.stages import read_stage
-from kernspec.codegen.model import Requirement, Role, Spec, Tests
+from kernspec.codegen.model import Requirement, Spec, Tests
 from kernspec.codegen.syntax import Text
 
 
@@ -62,7 +62,7 @@ def build_spec(path: Path) -> Spec:
     if is_typed:
         if not spec.stages:
             reader.report(top["kernel"].where, "the kernel has no stage; start one with 'template: map'")
-        if not any(each.mutated or each.role is Role.OUTPUT for each in spec.arguments.values()):
+        if not any(each.is_result for each in spec.arguments.values()):
             reader.report(root.where, "the operation has no result; add `outputs` or `mutates`")
         check_scripts(reader, spec)
         with reader.attempt():

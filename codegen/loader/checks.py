@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from kernspec.codegen.choices import Group, Option, groups, rounds
 from kernspec.codegen.errors import SpecError
-from kernspec.codegen.loader.arguments import choices_of
 from kernspec.codegen.loader.kinds import DTYPE, FLOAT, INT, Kind, Scope, Type
 from kernspec.codegen.loader.reader import Reader
 from kernspec.codegen.model import FormulaStage, Role, Spec
@@ -19,7 +18,7 @@ def check_types(reader: Reader, spec: Spec) -> Scope:
     """Check every expression but those of scenarios, and give the scope that those have."""
     names = dict.fromkeys(spec.types, DTYPE) | dict.fromkeys(spec.dims, INT)
     for name, argument in spec.arguments.items():
-        is_float = any(each.is_float for each in choices_of(argument.dtype, spec.types))
+        is_float = any(each.is_float for each in spec.dtypes_of(argument))
         element = Kind.FLOAT if is_float else Kind.INT
         kind = element if argument.shape is None else Kind.ARRAY if argument.static else Kind.TENSOR
         names[name] = Type(kind, 1, element, len(argument.shape or ()), argument.role is Role.INPUT)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from kernspec.codegen.dtypes import FLOAT64, DType
 from kernspec.codegen.errors import SpecError, suggestion
 from kernspec.codegen.loader import forms, values
-from kernspec.codegen.loader.arguments import choices_of
 from kernspec.codegen.loader.document import Entry, Items, Node, Scalar, Table
 from kernspec.codegen.loader.kinds import Kind, Scope
 from kernspec.codegen.loader.reader import Reader
@@ -25,7 +24,7 @@ class Scenarios:
         self.scope = scope
         arguments = signature.arguments.values()
         self.drawn = {*signature.dims, *(each.name for each in arguments if each.role is Role.INPUT)}
-        self.results = {each.name for each in arguments if each.mutated or each.role is Role.OUTPUT}
+        self.results = {each.name for each in arguments if each.is_result}
         self.optional = {
             name for name, members in signature.members.items() if signature.arguments[members[0]].optional
         }
@@ -109,7 +108,8 @@ class Scenarios:
 
     def _data(self, name: str, node: Node, dtypes: dict[str, DType]) -> Data:
         argument = self.signature.arguments[name]
-        choices = choices_of(dtypes.get(str(argument.dtype), argument.dtype), self.signature.types)
+        is_chosen = argument.dtype in dtypes
+        choices = (argument.dtype_in(dtypes),) if is_chosen else argument.choices_in(self.signature.types)
         data, shape = _array(node, choices)
         if not _has_rank(argument, shape):
             axes = len(argument.shape or ())

@@ -10,13 +10,7 @@ from typing import Any
 from kernspec.codegen.dtypes import DType, find_dtype
 from kernspec.codegen.errors import Location, SpecError, suggestion
 from kernspec.codegen.loader import forms, values
-from kernspec.codegen.loader.arguments import (
-    Declaration,
-    argument_fields,
-    choices_of,
-    read_argument,
-    read_declaration,
-)
+from kernspec.codegen.loader.arguments import Declaration, argument_fields, read_argument, read_declaration
 from kernspec.codegen.loader.document import Items, Node, Scalar
 from kernspec.codegen.loader.kinds import DTYPE, Kind, Scope
 from kernspec.codegen.loader.names import why_unusable
@@ -32,6 +26,8 @@ _SECTIONS = {
 
 
 class Signature:
+    """The names of a spec, each claimed once. A mistake goes to the reader, and reading goes on."""
+
     def __init__(self, reader: Reader, top: Mapping[str, Node]) -> None:
         self.reader = reader
         self.types: dict[str, TypeVariable] = {}
@@ -110,17 +106,18 @@ class Signature:
             raise SpecError.at(node.where, f"write the choices as a list: [{rule}]")
         if isinstance(rule.tree, ast.Name) and (rule.text not in self.types or rule.text == name):
             return TypeVariable(name, (values.dtype(written),), where=key.where)
-        Scope({each: DTYPE for each in rule.names if each in self.types and each != name}).expect(
-            rule, Kind.DTYPE
-        )
+        earlier = {each: DTYPE for each in rule.names if each in self.types and each != name}
+        Scope(earlier).expect(rule, Kind.DTYPE)
         return TypeVariable(name, tuple(dict.fromkeys(self._outcomes(rule.tree))), rule, key.where)
 
     def _outcomes(self, node: ast.expr) -> Iterator[DType]:
         if isinstance(node, ast.IfExp):
             yield from self._outcomes(node.body)
             yield from self._outcomes(node.orelse)
-        elif isinstance(node, ast.Name):
-            yield from choices_of(node.id if node.id in self.types else find_dtype(node.id) or "", self.types)
+        elif isinstance(node, ast.Name) and node.id in self.types:
+            yield from self.types[node.id].choices
+        elif isinstance(node, ast.Name) and (dtype := find_dtype(node.id)):
+            yield dtype
 
     def _record(self, key: Scalar, node: Node) -> Record:
         name = self.declare(key.text, key.where)
@@ -191,17 +188,12 @@ class Signature:
                         hint = hint or "; use it in the shape of an input, or add a scalar input of that name"
                         self.reader.report(axis.locate(node), f"nothing determines the dim '{node.id}'{hint}")
                         self.is_whole = False
-            if (
-                argument.starred
-                and argument.shape
-                and argument.shape[0].text not in self.dims
-                and self.is_whole
-            ):
-                self.reader.report(
-                    argument.shape[0].where, f"'*' takes a dim, and '{argument.shape[0]}' is none"
-                )
+            star = argument.shape[0] if argument.shape and argument.starred else None
+            if star and star.text not in self.dims and self.is_whole:
+                self.reader.report(star.where, f"'*' takes a dim, and '{star}' is none")
 
     def _undeclared(self, axis: Expr, node: ast.AST) -> Iterator[ast.Name]:
+        """The new names in an axis. Those of functions, and the dtypes in `T == half`, are not dims."""
         children = list(ast.iter_child_nodes(node))
         match node:
             case ast.Name(name) if name in axis.names and "." not in name:

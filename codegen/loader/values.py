@@ -7,7 +7,6 @@ import contextlib
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Collection, Iterable, Iterator
 
 from kernspec.codegen.dtypes import DTYPES, INT64, DType, find_dtype
@@ -17,7 +16,7 @@ from kernspec.codegen.loader.document import Items, Node, Scalar, Table
 from kernspec.codegen.loader.kinds import Kind, Scope
 from kernspec.codegen.loader.names import why_unusable
 from kernspec.codegen.model import Number
-from kernspec.codegen.syntax import Expr, Text
+from kernspec.codegen.syntax import Expr, Text, parsing
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _AMBIGUOUS = {"float": "float32", "int": "int32", "long": "int64", "short": "int16"}
@@ -166,15 +165,6 @@ def statements(node: Node, wanted: str) -> Iterator[str]:
 
 def parse_python(source: Text) -> ast.Module:
     """The tree of NumPy statements. Compiling finds what parsing does not, and runs nothing."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            compile(source.text, "<spec>", "exec", dont_inherit=True)
-            return ast.parse(source.text)
-    except SyntaxError as error:
-        where = source.at(error.lineno or 1, max((error.offset or 1) - 1, 0))
-        raise SpecError.at(where, error.msg) from None
-    except (RecursionError, MemoryError):
-        raise SpecError.at(source.where, "nested past the limit of Python's parser") from None
-    except ValueError as error:
-        raise SpecError.at(source.where, str(error)) from None
+    with parsing(source, too_deep="nested past the limit of Python's parser"):
+        compile(source.text, "<spec>", "exec", dont_inherit=True)
+        return ast.parse(source.text)

@@ -186,12 +186,8 @@ class ExportedOperation:
     def _member(self, argument, value):
         if argument.is_tensor:
             return Tensor() if value is None else _tensor(value)
-        dtypes = (
-            self.spec.types[argument.dtype].choices if isinstance(argument.dtype, str) else [argument.dtype]
-        )
-        element = (
-            ctypes.c_double if dtypes[0].is_float else np.ctypeslib.as_ctypes_type(np.dtype(dtypes[0].name))
-        )
+        dtype = self.spec.dtypes_of(argument)[0]
+        element = ctypes.c_double if dtype.is_float else np.ctypeslib.as_ctypes_type(np.dtype(dtype.name))
         if argument.shape is not None:
             array = np.array(() if value is None else value, object)
             values = ctypes.cast((element * array.size)(*array.flat), ctypes.POINTER(element))
