@@ -1,16 +1,15 @@
-"""What the inference dims file says, as frozen data, and the Python module that is generated from it."""
+"""What the inference dims file says, as frozen data, and the dims that its recipes give."""
 
 from __future__ import annotations
 
-import ast
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kernspec.codegen.dtypes import BOOL
-from kernspec.codegen.host import NAMESPACE, evaluate, to_python
+from kernspec.codegen.host import evaluate
 from kernspec.codegen.model import Argument
-from kernspec.codegen.syntax import Expr, free_names
+from kernspec.codegen.syntax import Expr
 
 _EXAMPLE_SIZES = (2, 33, 3)  # all different, and one is past a 32-bit word of mask
 _EXAMPLE_SETTING = 40
@@ -49,30 +48,3 @@ def example_steps(spec: InferenceSpec) -> Iterator[tuple[str, dict[str, int]]]:
         steps = (step_dims(recipe, sizes | dict(zip(flags, each, strict=True))) for each in settings)
         for distinct in dict.fromkeys(tuple(step.items()) for step in steps):
             yield recipe.name, dict(distinct)
-
-
-def python_module(spec: InferenceSpec) -> str:
-    """The source of the module that defines InferenceDims, ShapeDim and LLMEngineConfig."""
-    # Here, so that code that only reads the model does not import jinja.
-    from kernspec.codegen import prose
-    from kernspec.codegen.render import render
-
-    settings = {each.name: f"self.{each.name}" for each in spec.config}
-    bodies, used = {}, set[str]()
-    for recipe in spec.recipes:
-        names = settings | {name: name for name in (*spec.dims, *(each.name for each in recipe.inputs))}
-        trees = {name: ast.parse(to_python(value, names), mode="eval") for name, value in recipe.dims.items()}
-        bodies[recipe.name] = {name: ast.unparse(_PlainTests().visit(tree)) for name, tree in trees.items()}
-        used = used.union(*map(free_names, trees.values()))
-    helpers = sorted(used & NAMESPACE.keys())
-    return render("python/inference_dims.py.j2", spec=spec, bodies=bodies, helpers=helpers, prose=prose)
-
-
-class _PlainTests(ast.NodeTransformer):
-    """The lowering turns `a and b` into True or False, which reads badly and which a test does not need."""
-
-    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        match node.test:
-            case ast.IfExp(test, ast.Constant(True), ast.Constant(False)):
-                node.test = test
-        return self.generic_visit(node)

@@ -11,11 +11,11 @@ from pathlib import Path
 from kernspec.codegen import prose
 from kernspec.codegen.artifacts.bindings import bindings_module
 from kernspec.codegen.artifacts.cuda import cuda_files
+from kernspec.codegen.artifacts.inference import inference_module
 from kernspec.codegen.artifacts.pages import index_page, operation_page
 from kernspec.codegen.choices import example_variants
-from kernspec.codegen.inference import python_module
 from kernspec.codegen.loader import SPECS, load_inference_dims
-from kernspec.codegen.loader.schema import schema_text
+from kernspec.codegen.loader.schema import schema
 from kernspec.codegen.model import Spec
 from kernspec.codegen.render import render
 
@@ -43,23 +43,19 @@ def artifacts(specs: Sequence[Spec], folders: Folders) -> dict[Path, str]:
     code, pages = folders.code, folders.pages
     texts = {
         code / "ops.py": bindings_module({spec: _locator(spec, code) for spec in specs}, folders.are_builtin),
-        code / "spec.schema.json": _schema(),
+        code / "spec.schema.json": json.dumps({"$comment": prose.NOTICE, **schema()}, indent=2) + "\n",
         pages / "README.md": index_page(specs),
     }
     cuda = cuda_files({spec: example_variants(spec)[0] for spec in specs})
     texts |= {code / "cuda" / name: text for name, text in cuda.items()}
     if folders.are_builtin:
-        texts[code / "inference_dims.py"] = python_module(load_inference_dims())
+        texts[code / "inference_dims.py"] = inference_module(load_inference_dims())
     for spec in specs:
         texts[pages / f"{spec.name}.md"] = operation_page(spec)
         texts[code / f"tests/test_{spec.name}.py"] = render(
             "python/test.py.j2", notice=prose.NOTICE, name=spec.name, locator=_locator(spec, code / "tests")
         )
     return texts
-
-
-def _schema() -> str:
-    return json.dumps({"$comment": prose.NOTICE, **json.loads(schema_text())}, indent=2) + "\n"
 
 
 def _locator(spec: Spec, folder: Path) -> str:

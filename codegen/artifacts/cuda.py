@@ -12,7 +12,7 @@ from kernspec.codegen.program import Launch, Program
 from kernspec.codegen.render import TEMPLATES
 from kernspec.codegen.variant import Variant
 
-HELPERS = "device-helpers.cuh"
+_HELPERS = "device-helpers.cuh"
 
 
 def cuda_files(variants: Mapping[Spec, Variant]) -> dict[str, str]:
@@ -25,9 +25,9 @@ def cuda_files(variants: Mapping[Spec, Variant]) -> dict[str, str]:
         for header in headers:
             kernels = kernels.replace(header, "", 1)
         files[f"{spec.name}.cu"] = (
-            f'{_comment(spec, variant, program)}\n\n#include "{HELPERS}"\n\n{kernels.strip()}\n'
+            f'{_comment(spec, variant, program)}\n\n#include "{_HELPERS}"\n\n{kernels.strip()}\n'
         )
-    return {**files, HELPERS: f"// {prose.NOTICE}\n\n{prelude_for(''.join(files.values()))}"}
+    return {**files, _HELPERS: f"// {prose.NOTICE}\n\n{prelude_for(''.join(files.values()))}"}
 
 
 def whole_source(spec: Spec, variant: Variant) -> str:

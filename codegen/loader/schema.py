@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any, TypeAlias
 
 from kernspec.codegen.dtypes import DTYPES
@@ -10,10 +9,6 @@ from kernspec.codegen.loader import forms
 from kernspec.codegen.loader.names import NAME_PATTERN
 
 Schema: TypeAlias = dict[str, Any]
-
-
-def schema_text() -> str:
-    return json.dumps(schema(), indent=2) + "\n"
 
 
 def schema() -> Schema:

@@ -5,8 +5,9 @@ import types
 import numpy as np
 import pytest
 
+from kernspec.codegen.artifacts.inference import inference_module
 from kernspec.codegen.errors import ArgumentError, SpecError
-from kernspec.codegen.inference import example_steps, python_module, step_dims
+from kernspec.codegen.inference import example_steps, step_dims
 from kernspec.codegen.loader import DIMS_FILE, load_inference_dims
 
 SPEC = load_inference_dims()
@@ -16,7 +17,7 @@ COLUMNS = ("batch", "seq_len", "select_len", "attn_mask_seq_len", "packed_mask_l
 @pytest.fixture(scope="module")
 def made():
     module = sys.modules["made_dims"] = types.ModuleType("made_dims")
-    exec(python_module(SPEC), vars(module))
+    exec(inference_module(SPEC), vars(module))
     yield module
     del sys.modules["made_dims"]
 

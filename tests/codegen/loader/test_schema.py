@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from kernspec.codegen.loader import SPECS, find_specs
-from kernspec.codegen.loader.schema import schema, schema_text
+from kernspec.codegen.loader.schema import schema
 
 ROOT = Path(__file__).parents[3]
 
@@ -15,11 +15,11 @@ ROOT = Path(__file__).parents[3]
 def validator():
     jsonschema = pytest.importorskip("jsonschema")
     jsonschema.Draft7Validator.check_schema(schema())
-    return jsonschema.Draft7Validator(json.loads(schema_text()))
+    return jsonschema.Draft7Validator(schema())
 
 
 def test_every_definition_is_used_and_every_reference_is_defined():
-    assert set(re.findall(r"#/definitions/(\w+)", schema_text())) == set(schema()["definitions"])
+    assert set(re.findall(r"#/definitions/(\w+)", json.dumps(schema()))) == set(schema()["definitions"])
 
 
 @pytest.mark.parametrize("path", find_specs([SPECS, ROOT / "examples"]), ids=lambda path: path.stem)
