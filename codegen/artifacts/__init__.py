@@ -33,6 +33,10 @@ class Folders:
     def pages(self) -> Path:
         return self.code.parent / "docs/operations" if self.are_builtin else self.code / "docs"
 
+    @property
+    def are_new(self) -> bool:
+        return not any(self.code.glob("*"))
+
     def candidates(self) -> list[Path]:
         """The files in the places where there is one for each operation."""
         places = (self.code / "cuda", self.code / "tests", self.pages)
@@ -48,6 +52,8 @@ def artifacts(specs: Sequence[Spec], folders: Folders) -> dict[Path, str]:
     }
     cuda = cuda_files({spec: example_variants(spec)[0] for spec in specs})
     texts |= {code / "cuda" / name: text for name, text in cuda.items()}
+    if folders.are_new:  # the file is the user's from then on, and `--out .` makes no package of a project
+        texts[code / "__init__.py"] = ""
     if folders.are_builtin:
         texts[code / "inference_dims.py"] = inference_module(load_inference_dims())
     for spec in specs:
