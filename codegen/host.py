@@ -13,7 +13,7 @@ from typing import Any
 
 from kernspec.codegen.dtypes import DTYPES, find_dtype
 from kernspec.codegen.errors import suggestion
-from kernspec.codegen.syntax import Expr
+from kernspec.codegen.syntax import Definition, Expr
 
 MAX_BITS = 256  # far beyond any size, and it keeps 9**9**9 from running for hours
 MAX_RANGE = 2**16
@@ -97,6 +97,14 @@ def to_python(expr: Expr, names: Mapping[str, str]) -> str:
 
 def evaluate(expr: Expr, values: Mapping[str, Any]) -> Any:
     """The value of `expr`, for code off the hot path. It can raise ArithmeticError or ValueError."""
+    value = evaluate_unchecked(expr, values)
+    if isinstance(expr, Definition):
+        expr.check(value)
+    return value
+
+
+def evaluate_unchecked(expr: Expr, values: Mapping[str, Any]) -> Any:
+    """As `evaluate`, but a defined value may be too large for a kernel."""
     return eval(_compiled(expr, expr.names.intersection(values)), {**NAMESPACE, "_values": values})
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from kernspec.codegen.dtypes import DType
 from kernspec.codegen.errors import Location
-from kernspec.codegen.syntax import GENERATED, Body, Expr, Text
+from kernspec.codegen.syntax import GENERATED, Body, Definition, Expr, Text
 
 Number: TypeAlias = bool | int | float
 Data: TypeAlias = "Number | tuple[Data, ...]"  # a scalar, or an array as nested tuples
@@ -168,7 +168,7 @@ class Spec:
     reference: Text
     doc: str = ""
     types: Mapping[str, TypeVariable] = field(default_factory=dict)
-    defines: Mapping[str, Expr] = field(default_factory=dict)  # each may use those before it
+    defines: Mapping[str, Definition] = field(default_factory=dict)  # each may use those before it
     static: frozenset[str] = frozenset()  # dims and arguments; a record appears as its fields
     requires: tuple[Requirement, ...] = ()
     check: Text | None = None

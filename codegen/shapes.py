@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from kernspec.codegen.host import evaluate
+from kernspec.codegen.host import evaluate, evaluate_unchecked
 from kernspec.codegen.model import Argument, Role, Spec
 from kernspec.codegen.partial import Gap, presence, reads
 from kernspec.codegen.syntax import Expr, free_names
@@ -82,7 +82,7 @@ def resolve(spec: Spec, values: Mapping[str, Any], given: Iterable[str] = ()) ->
     """`values` (dims, scalars, static arrays, DTypes), with all that follows: ready for `host.evaluate`.
 
     Derived type variables, defaults and defined values are added. Every other name of the spec becomes None,
-    except the optional arguments in `given`, which only count as passed. It raises as `evaluate` does.
+    except the optional arguments in `given`, which only count as passed. It can raise as that does.
     """
     resolved: dict[str, Any] = dict.fromkeys([*spec.types, *spec.dims, *spec.defines])
     resolved |= {name: argument.default for name, argument in spec.arguments.items()}
@@ -91,7 +91,9 @@ def resolve(spec: Spec, values: Mapping[str, Any], given: Iterable[str] = ()) ->
     for name, rule in spec.rules.items():
         operands = [resolved[operand.id] for operand in reads(rule.tree, resolved)]
         if not any(operand is None or operand is Gap.PRESENT for operand in operands):
-            resolved[name] = evaluate(rule, {each: resolved[each] for each in rule.names if each in resolved})
+            # Unchecked, so that a search for valid inputs can try `requires` on a value that a call refuses.
+            used = {each: resolved[each] for each in rule.names if each in resolved}
+            resolved[name] = evaluate_unchecked(rule, used)
     return resolved
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from kernspec.codegen.dtypes import INT64, DType
 from kernspec.codegen.errors import Location, SpecError
 
 GENERATED = Location("<generated>")
@@ -79,6 +80,19 @@ class Expr(Text):
     def names(self) -> frozenset[str]:
         """The names that it takes from outside, those of functions and dtypes too."""
         return free_names(self.tree)
+
+
+@dataclass(frozen=True)
+class Definition(Expr):
+    """The expression of a defined value. The host's integers are exact, and a kernel's have 64 bits."""
+
+    name: str = ""
+    widest: DType = INT64  # or UINT64, where a kernel may hold it unsigned
+
+    def check(self, value: object) -> None:
+        """Raise OverflowError for an integer that would reach a kernel wrapped."""
+        if isinstance(value, int) and not INT64.limits[0] <= value <= self.widest.limits[1]:
+            raise OverflowError(f"'{self.name}' comes to {value}, which does not fit in {self.widest}")
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def build_spec(path: Path) -> Spec:
         reference=reader.read(top.get("reference"), values.python) or Text(""),
         doc=reader.read(top.get("doc"), values.prose) or "",
         types=signature.types,
-        defines=signature.defines,
+        defines=signature.definitions(),
         static=frozenset(signature.static),
         requires=tuple(reader.each(top.get("requires"), lambda node: _requirement(reader, node))),
         check=reader.read(top.get("check"), values.python),
@@ -65,6 +65,7 @@ def build_spec(path: Path) -> Spec:
         if not any(each.is_result for each in spec.arguments.values()):
             reader.report(root.where, "the operation has no result; add `outputs` or `mutates`")
         check_scripts(reader, spec)
+        checks.check_constants(reader, spec)
         with reader.attempt():
             checks.check_determined(reader, spec)
     reader.finish()

@@ -9,7 +9,7 @@ from kernspec.codegen.errors import SpecError
 from kernspec.codegen.loader.kinds import DTYPE, FLOAT, INT, Kind, Scope, Type
 from kernspec.codegen.loader.reader import Reader
 from kernspec.codegen.model import FormulaStage, Role, Spec
-from kernspec.codegen.partial import Facts, Gap, decide, no_facts, reads
+from kernspec.codegen.partial import Facts, Gap, decide, derive, no_facts, reads
 from kernspec.codegen.shapes import known_names
 from kernspec.codegen.syntax import Expr
 
@@ -50,6 +50,16 @@ def _expressions(spec: Spec, scope: Scope) -> Iterator[tuple[Expr, Kind, Scope]]
         else:
             yield from ((size, Kind.INT, launch.adding(["resident_blocks"])) for size in stage.grid)
             yield from ((size, Kind.INT, launch) for size in (*stage.block, stage.shared_bytes) if size)
+
+
+def check_constants(reader: Reader, spec: Spec) -> None:
+    """A defined value that no call can change is checked now. Each call checks the others."""
+    known = derive(spec, no_facts(spec))
+    for name, definition in spec.defines.items():
+        try:
+            definition.check(known[name])
+        except OverflowError as error:
+            reader.report(definition.where, f"{error}; if it is meant as a float, write it as one")
 
 
 def check_determined(reader: Reader, spec: Spec) -> None:

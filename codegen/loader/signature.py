@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kernspec.codegen.dtypes import DType, find_dtype
+from kernspec.codegen.dtypes import INT64, UINT64, DType, find_dtype
 from kernspec.codegen.errors import Location, SpecError, suggestion
 from kernspec.codegen.loader import forms, values
 from kernspec.codegen.loader.arguments import Declaration, argument_fields, read_argument, read_declaration
@@ -16,7 +16,7 @@ from kernspec.codegen.loader.kinds import DTYPE, Kind, Scope
 from kernspec.codegen.loader.names import why_unusable
 from kernspec.codegen.loader.reader import Reader
 from kernspec.codegen.model import Argument, Parameter, Record, Role, TypeVariable
-from kernspec.codegen.syntax import Expr
+from kernspec.codegen.syntax import Definition, Expr
 
 _SECTIONS = {
     Role.INPUT: ("inputs", forms.INPUT),
@@ -57,6 +57,21 @@ class Signature:
             dataclasses.replace(each, arguments=tuple(self.arguments[one.name] for one in each.arguments))
             for each in self._parameters
         )
+
+    def definitions(self) -> dict[str, Definition]:
+        """A kernel holds a defined integer as int64, unless it is a constant or has a uint64 operand."""
+        numbers = {name: each for name, each in self.arguments.items() if not each.is_tensor}
+        varying = {*numbers, *self.dims} - self.static
+        unsigned = {name for name, each in numbers.items() if UINT64 in each.choices_in(self.types)}
+        found = {}
+        for name, value in self.defines.items():
+            if value.names & varying:
+                varying.add(name)
+            if value.names & unsigned:
+                unsigned.add(name)
+            widest = INT64 if name in varying and name not in unsigned else UINT64
+            found[name] = Definition(value.text, value.where, name, widest)
+        return found
 
     def declare(self, name: str, where: Location) -> str:
         """Claim a name. A record's field also claims `record_field`, as CUDA and C spell it."""

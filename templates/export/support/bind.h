@@ -70,6 +70,12 @@ void solve(const Shaped& argument, int axis, const char* spelling, Bound& dim, c
   }
 }
 
+// A defined value, unless it is an integer that would reach a kernel wrapped.
+inline Number fitted(const char* name, const Number& value, const Number& widest) {
+  if (value.kind != Number::INTEGER || (value >= INT64_MIN && value <= info(widest).highest)) return value;
+  fail(KERNSPEC_BAD_ARGUMENT, "%s comes to %s, which does not fit in %s", name, text(value).c_str(), info(widest).name);
+}
+
 inline void check_leading_axes(const Tensor& a, const Tensor& b) {
   if (!given(a) || !given(b)) return;
   const int64_t *ours = a.passed.shape, *theirs = b.passed.shape;

@@ -209,6 +209,8 @@ BAD_CALLS = [
     (awkward, {"call": 1e39}, "call is 1e[+]39, which does not fit float32"),
     (awkward, {"window": SimpleNamespace(I=3, step=2, table=[1, 0])}, r'no "zero" entries %s \\$'),
     (host_values, {"a": 54321}, "2048"),
+    (host_values, {"a": 2**21, "b": 777}, "cube comes to 9.2.*does not fit in int64"),
+    (host_values, {"a": -(2**21) - 1, "b": 777}, "cube comes to -9.2.*does not fit in int64"),
 ]
 NAMES = {lookup: "embedding_lookup", awkward: "awkward", host_values: "host_values"}
 

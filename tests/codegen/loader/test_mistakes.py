@@ -90,6 +90,7 @@ MISTAKES = [
     ("requires: §x.shape > 0", "unknown name 'x.shape'"),
     ("requires: §x.__class__.__name__", "fields of a record"),
     ("define: {a: §b, b: 1}", "move it above 'a'"),
+    ("define: {a: 2**32, big: §a * a}", "'big' comes to 18446744073709551616, which does not fit"),
     # code blocks
     (f"{BODY}§import os", "an import is not allowed"),
     (f"{BODY}y[r, 0] = §(1", "never closed"),

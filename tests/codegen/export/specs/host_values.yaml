@@ -25,6 +25,7 @@ define:
   d11: (a % 5) ** (b % 4)
   d12: xor(k for k in range(a % 11))
   d13: 1 if any(k == a for k in range(4)) and all(k != b for k in range(2)) else 0
+  cube: a ** 3 if b == 777 else 0
   r0: sqrt(abs(a)) + log2(abs(b) + 1) * rsqrt(4)
   r1: a / 4 % 1.5 + b / 4 // 0.5
 reference: |

@@ -1,0 +1,47 @@
+"""An integer under `define` reaches the kernel with the value that the host has for it, or not at all."""
+
+import pytest
+
+import kernspec
+from kernspec.codegen.shapes import resolve
+
+PRODUCT = """
+    types:
+    static: {static}
+    inputs: {{a: {dtype}, b: int64}}
+    outputs:
+      y: float64[1]
+    define: {{product: a * b}}
+    reference: y = [product]
+    kernel:
+      template: map
+      over: {{i: 1}}
+      body: y[i] = product
+"""
+
+
+@pytest.mark.parametrize(
+    ("dtype", "static", "fitting", "too_large"),
+    [
+        (
+            "int64",
+            [],
+            [(2**32, -(2**31)), (2**62, 1)],
+            [(2**32, 2**31), (2**32, -(2**31) - 1), (2**40, 2**40)],
+        ),
+        ("uint64", [], [(2**32, 2**31)], [(2**32, 2**32)]),
+        ("int64", ["a", "b"], [(2**32, 2**31)], [(2**32, 2**32), (2**32, -(2**31) - 1)]),
+    ],
+)
+def test_a_call_that_would_wrap_one_is_refused_by_its_name(write, dtype, static, fitting, too_large):
+    op = kernspec.load(write(PRODUCT.format(dtype=dtype, static=static)))
+    for a, b in fitting:
+        assert op(a, b)[0] == a * b
+    for a, b in too_large:
+        with pytest.raises(kernspec.ArgumentError, match=f"'product' comes to {a * b}, which does not fit"):
+            op(a, b)
+
+
+def test_the_search_for_test_inputs_still_sees_its_exact_value(load):
+    spec = load(PRODUCT.format(dtype="int64", static=[]))
+    assert resolve(spec, {"a": 2**40, "b": 2**40})["product"] == 2**80
