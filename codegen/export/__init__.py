@@ -12,7 +12,7 @@ import ml_dtypes
 from kernspec.codegen import describe, prose
 from kernspec.codegen.choices import combinations
 from kernspec.codegen.dtypes import DTYPES, DType
-from kernspec.codegen.errors import KernspecError
+from kernspec.codegen.errors import KernspecError, SpecError
 from kernspec.codegen.export.binding import Binding
 from kernspec.codegen.export.declarations import Struct, arguments_struct, record_structs
 from kernspec.codegen.export.expressions import braced, dtype_constant, to_cpp
@@ -21,6 +21,8 @@ from kernspec.codegen.model import Spec
 from kernspec.codegen.program import Program
 from kernspec.codegen.render import TEMPLATES, render
 from kernspec.codegen.variant import Variant
+
+MAX_RANK = 8
 
 _BYTES_IN_A_LINE = 96
 _STEP_NAMES = ("InferenceDims", "ShapeDim", "LLMEngineConfig", "resolve_dim")
@@ -36,6 +38,8 @@ class Compiled:
 
 def export_files(prefix: str, operations: Mapping[Spec, Sequence[Compiled]]) -> dict[str, str]:
     """The header, the source and the CMake file, by name. A call takes the first variant that fits it."""
+    for spec in operations:
+        _refuse_high_ranks(spec)
     cubins = {each.program.source: each.cubins for compiled in operations.values() for each in compiled}
     architectures = sorted({arch for images in cubins.values() for arch in images})
     records = _records(prefix, list(operations))
@@ -89,6 +93,12 @@ def _records(prefix: str, specs: Sequence[Spec]) -> list[Struct]:
     return list({(each.name, *((m.type, m.name) for m in each.members)): each for each in found}.values())
 
 
+def _refuse_high_ranks(spec: Spec) -> None:
+    for each in spec.arguments.values():
+        if each.is_tensor and len(each.shape or ()) - each.starred > MAX_RANK:
+            raise SpecError.at(each.where, f"'{each.name}' is past an export's limit of {MAX_RANK} axes")
+
+
 def _refuse_repeats(names: Sequence[str]) -> None:
     for name, count in collections.Counter(names).items():
         if count > 1:
@@ -113,6 +123,7 @@ def _dtype_facts(dtype: DType) -> tuple[int, str, str]:
 
 _HELPERS = {
     "notice": prose.NOTICE,
+    "max_rank": MAX_RANK,
     "dtypes": list(DTYPES.values()),
     "braced": braced,
     "c_comment": prose.c_comment,

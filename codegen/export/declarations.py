@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 
 from kernspec.codegen import describe
 from kernspec.codegen.model import Argument, Parameter, Spec
 
 # Names that a spec may use, and that are macros once C's standard headers are in.
-_MACROS = frozenset(
-    {"I", "complex", "imaginary", "BUFSIZ", "BIG_ENDIAN", "LITTLE_ENDIAN", "BYTE_ORDER", "M_E", "M_PI"}
+_MACRO = re.compile(
+    "I|complex|imaginary|BUFSIZ|(BIG|LITTLE)_ENDIAN|BYTE_ORDER|HUGE_VAL[FL]?|E(DOM|RANGE|INVAL)"
+    "|M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_2|PI_4|1_PI|2_PI|2_SQRTPI|SQRT2|SQRT1_2)"
+    "|(U?(INT(8|16|32|64|MAX|PTR)?|CHAR|SHRT|L?LONG)|SIZE|PTRDIFF|RAND|FLT|DBL)_(MIN|MAX)|(FLT|DBL)_EPSILON"
 )
 
 
@@ -28,7 +31,7 @@ class Struct:
 
 
 def c_name(name: str) -> str:
-    return f"{name}_" if name in _MACROS else name
+    return f"{name}_" if _MACRO.fullmatch(name) else name
 
 
 def is_by_pointer(argument: Argument) -> bool:

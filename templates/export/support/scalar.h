@@ -30,7 +30,8 @@ inline Number scalar(const char* name, const Number& value, const Number& dtype)
   const DType& type = info(dtype);
   if (!given(value)) return value;
   if (type.mantissa) {
-    const bool fits = !std::isfinite(value.as_real()) || std::fabs(value.as_real()) <= type.highest.real;
+    // The largest float32 is often written with fewer digits, as 3.4028235e38, which is a little more.
+    const bool fits = !std::isfinite(value.as_real()) || std::fabs(value.as_real()) < type.highest.real * (1 + 0x1p-25);
     if (fits) return value.as_real();
   } else if (value >= type.lowest && value <= type.highest && floor(value) == value) {
     return floor(value);

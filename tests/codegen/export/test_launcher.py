@@ -16,6 +16,7 @@ import pytest
 import kernspec
 from kernspec import ops
 from kernspec.codegen.dtypes import FLOAT8_E4M3FN, FLOAT16, INT32
+from kernspec.codegen.export import export_files
 from kernspec.codegen.inference import example_steps, step_dims
 from kernspec.codegen.loader import builtin_names, load_inference_dims, load_spec
 from kernspec.codegen.variant import Layout
@@ -223,6 +224,18 @@ def test_what_python_refuses_is_refused_by_name_before_any_launch(export, call, 
     with pytest.raises(RefusedError, match=f"^{NAMES[call]}: .*{message}") as refusal:
         operation(**call(**changes))
     assert (refusal.value.code, export.launches) == (BAD_ARGUMENT, [])
+
+
+def test_the_largest_float32_may_be_written_with_fewer_digits_as_in_python(export):
+    _, total = export.operations["awkward"](**awkward(call=3.4028235e38, x=np.ones((2, 3, 5), np.float16)))
+    assert (total == np.finfo(np.float32).max).all()
+
+
+def test_a_tensor_with_more_axes_than_the_c_struct_holds_is_not_exported(tmp_path):
+    path = tmp_path / "deep.yaml"
+    path.write_text((SPECS / "awkward.yaml").read_text().replace("kept: T[rows", "kept: T[rows" + ", 1" * 8))
+    with pytest.raises(kernspec.SpecError, match="'kept' is past an export's limit of 8 axes"):
+        export_files("kernspec", {load_spec(path): []})
 
 
 def test_null_pointers_are_refused(export):

@@ -22,6 +22,8 @@ outputs:
   total: Out[*rows, span]
 define:
   span: text + entries
+  INT8_MAX: 127
+  M_LOG2E: 1 / 0.6931
 scratch:
   kept: T[rows]
 requires:
