@@ -5,8 +5,9 @@ import dataclasses
 import pytest
 
 from kernspec.codegen import dtypes
+from kernspec.codegen.artifacts import Folders, artifacts
 from kernspec.codegen.errors import SpecError
-from kernspec.codegen.loader import load_spec
+from kernspec.codegen.loader import check_spec, load_spec
 
 
 def content(value):
@@ -87,10 +88,11 @@ def test_text_that_is_not_unicode_is_refused_at_its_byte(tmp_path):
         load_spec(path)
 
 
-def test_loading_executes_nothing(load, tmp_path):
+def test_loading_checking_and_generating_execute_nothing(load, write, tmp_path):
     mark = tmp_path / "ran"
     touch = f"open({str(mark)!r}, 'w')"
-    load(f"reference: |\n  y = {touch}\ncheck: |\n  {touch}\ntests:\n  setup: |\n    {touch}")
+    path = write(f"reference: |\n  y = {touch}\ncheck: |\n  {touch}\ntests:\n  setup: |\n    {touch}")
+    artifacts([check_spec(path)], Folders(tmp_path / "out"))
     for text in (f"requires: {touch}", f"doc: !!python/object/apply:open [{str(mark)!r}, w]"):
         with pytest.raises(SpecError):
             load(text)

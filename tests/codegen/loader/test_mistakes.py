@@ -1,5 +1,7 @@
 """Each mistake is reported once, at the place that `§` marks, with a way to mend it."""
 
+import re
+
 import pytest
 
 from kernspec.codegen.errors import SpecError
@@ -26,6 +28,9 @@ MISTAKES = [
     ('doc: "§a \\beta"', "write '\\' twice"),
     ("doc: §[a]", "expected text"),
     ("format: §2\nnovelty: 1", "upgrade kernspec"),
+    ("format: §0", "at least 1"),
+    ("doc: §!!set {}", "has no meaning in a spec"),
+    ("tests: {§<<: 1}", "merges mappings"),
     # keys
     ("§requirs: [rows > 0]", "did you mean 'requires'?"),
     ("§zzz: 1", "its keys are format, name"),
@@ -66,6 +71,19 @@ MISTAKES = [
     (f"{RECORD}{INPUTS}p: Pair = None\nrequires: given(§p)", "such as 'p.a'"),
     (f"{RECORD}scratch:\n  §p: Pair", "scratch holds only tensors"),
     (f"{STAGE}over: {{§rows: rows}}", "already a name of the spec"),
+    (f"{INPUTS}a: T[§{'1, ' * 17}]", "limit of 16 axes"),
+    (f"{INPUTS}a: T[§*2 * rows]", "takes a bare name"),
+    (f"{INPUTS}n: int32\n  a: T[*§n]", "'*' takes a dim"),
+    (f"name: §{'a' * 129}", "limit of 128 characters"),
+    ("define: {a: rows}\nstatic: §a", "make static the names that it uses"),
+    ('outputs:\n  y: {type: "T[rows, width]", fill: 0, may_alias: §x}', "would erase 'x'"),
+    ("records:\n  Pair: {fields: §{}}", "at least one field"),
+    (f"{RECORD}      b: §Pair", "cannot hold another"),
+    (f"{RECORD}      §b: int32 = None", "a field cannot be optional"),
+    (f"{RECORD}      b: int32 = 1\n      §c: int32", "must come before those with one"),
+    (f"{RECORD}outputs:\n  y: §Pair", "an output cannot be a record"),
+    (f"{RECORD}{INPUTS}p: §Pair[2]", "takes no shape"),
+    ("tune: {threads: §[]}", "at least one value"),
     # dims that nothing determines, and absent arguments
     ("outputs:\n  y: T[rows, §widht]", "nothing determines the dim 'widht'; did you mean 'width'?"),
     (f"{INPUTS}a: T[§n * n]", "nothing determines 'n'"),
@@ -85,6 +103,9 @@ MISTAKES = [
     ("requires: §x[0, 0] > 0", "the host never reads a tensor's values"),
     ("requires: T == §16", "expected a dtype"),
     ("requires: §sm_count > 0", "only a stage knows it"),
+    ("requires: §T < float32", "dtypes have no order"),
+    ("requires: §aliased(y, x)", "only a stage's `when` or `body`"),
+    ("requires: rows > 0 &§& width > 0", "write 'and' for '&&'"),
     ("requires: §given(rows)", "the name of one input"),
     ("requires: §__import__(rows)", "not a function that runs on the host"),
     ("requires: §x.shape > 0", "unknown name 'x.shape'"),
@@ -126,6 +147,14 @@ def test_a_name_that_cannot_work_is_refused_by_name(refused, name):
     refused(f"{INPUTS}§{name}: int32", f"'{name}'")
     refused(f"{STAGE}over: {{§{name}: rows}}", f"'{name}'")
     refused(f"records:\n  Pair:\n    fields:\n      §{name}: int32", f"'{name}'")
+
+
+@pytest.mark.parametrize("key", ["name", "reference", "kernel"])
+def test_a_spec_without_a_required_key_is_refused(write, key):
+    path = write()
+    path.write_text(re.sub(rf"^{key}:.*\n(  .*\n)*", "", path.read_text(), flags=re.MULTILINE))
+    with pytest.raises(SpecError, match=f"needs the key '{key}'"):
+        load_spec(path)
 
 
 def test_a_dim_obeys_the_rule_for_names(refused):

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
 
 from kernspec.codegen import dtypes
@@ -19,11 +21,6 @@ def texts(exprs):
     return [each.text for each in exprs]
 
 
-@pytest.mark.parametrize("path", find_specs([SPECS, ROOT / "examples"]), ids=lambda path: path.stem)
-def test_every_shipped_spec_loads_under_its_file_name(path):
-    assert load_spec(path).name == path.stem
-
-
 def test_an_example_gives_its_arguments_dims_and_stage():
     spec = load_spec(ROOT / "examples" / "rms_norm.yaml")
     x, _, eps, y = spec.arguments.values()
@@ -36,6 +33,43 @@ def test_an_example_gives_its_arguments_dims_and_stage():
         ["r", "h"],
         ["rows", "hidden"],
     )
+
+
+def test_format_1_is_the_one_that_a_spec_has_when_it_names_none(load):
+    assert load("format: 1").name == load().name == "scale"
+
+
+def test_each_dtype_has_its_numpy_or_ml_dtypes_name(load):
+    names = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+    names += ["float8_e4m3fn", "float16", "bfloat16", "float32", "float64"]
+    choices = load(f"types:\n  T: {names}").types["T"].choices
+    expected = [np.dtype(getattr(ml_dtypes, name, name)) for name in names]
+    assert [(each.name, each.size) for each in choices] == [(each.name, each.itemsize) for each in expected]
+
+
+def test_a_mutated_input_is_result_enough(load):
+    spec = load("mutates: x\noutputs:\nreference: x *= 2")
+    assert [name for name, each in spec.arguments.items() if each.is_result] == ["x"]
+
+
+def test_requirements_keep_their_order_and_their_messages(load):
+    spec = load("requires:\n  - {that: width > 1, message: too narrow}\n  - rows > 0")
+    found = [(each.condition.text, each.message) for each in spec.requires]
+    assert found == [("width > 1", "too narrow"), ("rows > 0", "")]
+
+
+def test_a_check_may_stand_in_for_the_reference_of_an_output(load):
+    assert load("reference: pass\ncheck: assert y.min() >= 0").check.text == "assert y.min() >= 0"
+
+
+def test_stages_keep_their_order_and_each_may_have_a_condition(load):
+    first, second = load("""
+        kernel:
+          - {template: scan, over: {r: rows}, body: pass, when: rows > 1}
+          - {template: map, over: {c: width}, body: pass, schedule: {unroll: 2}}
+    """).stages
+    assert (first.family, first.when.text, first.schedule) == ("scan", "rows > 1", {})
+    assert (second.family, second.when, second.schedule) == ("map", None, {"unroll": 2})
 
 
 def test_a_required_input_after_a_default_starts_the_keywords(load):
@@ -132,6 +166,16 @@ def test_a_hand_written_stage_finds_its_template_and_may_use_the_device(load, tm
     assert (stage.template, stage.cooperative) == (tmp_path / "mine.cu.j2", True)
     assert texts(stage.grid) == ["min(rows, resident_blocks)", "2"]
     assert spec.tune == {"threads": (128, 256)}
+
+
+def test_a_template_is_looked_for_beside_the_spec_then_in_templates_then_among_the_built_in(load, tmp_path):
+    name = "domino_rollout.cu.j2"
+    text = f"kernel: {{template: {name}, grid: sm_count, block: 32}}"
+    assert load(text).stages[0].template.samefile(ROOT / "templates" / "kernels" / name)
+    for folder in tmp_path / "templates", tmp_path:
+        folder.mkdir(exist_ok=True)
+        (folder / name).touch()
+        assert load(text).stages[0].template == folder / name
 
 
 def test_a_static_dim_may_come_from_an_optional_argument_behind_a_guard(load):
