@@ -14,8 +14,8 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.results import Run, Settings
-from benchmarks.worker import Worker, WorkerError
 from kernspec.codegen.errors import KernspecError
+from kernspec.conformance.workers import Worker
 
 
 def _knob(text: str) -> tuple[str, tuple[int, ...]]:
@@ -79,7 +79,7 @@ def _measure(options: argparse.Namespace, command: str) -> Run:
         from benchmarks import runner
 
         names = _chosen_rows(options)
-        run = Run(command, worker.call(runner.describe_machine, settings, patience=runner.COMPILER_PATIENCE))
+        run = Run(command, worker.call(runner.describe_machine, settings, timeout=runner.COMPILER_TIMEOUT))
         runner.refuse_unknown_knobs(names, settings)
         print(", ".join(run.machine.values()), flush=True)
         if settings.peers and not settings.rehearsal:
@@ -109,7 +109,7 @@ def main(arguments: Sequence[str]) -> int:
             report.plot(run, options.plot)
         if options.docs:
             report.write_tables(run, options.docs)
-    except (KernspecError, OSError, ValueError, WorkerError) as error:
+    except (KernspecError, OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     return int(any(result.errors for result in run.results))

@@ -22,9 +22,9 @@ from benchmarks import checks, inputs, peers
 from benchmarks.inputs import Draw
 from benchmarks.measure import POISON, as_ours, open_bench
 from benchmarks.results import OURS, Result, Settings, Target
-from benchmarks.worker import Worker
 from kernspec import ops
 from kernspec.conformance.bench.timing import REPLAYS, wall_clock
+from kernspec.conformance.workers import Worker
 
 BURST = 500  # fewer launches than the driver queues, so that none waits for the GPU
 FIRST_CALL_SAMPLES = 3
@@ -138,10 +138,10 @@ def _first_call(result: Result, settings: Settings) -> None:
         for worker, contender in zip(workers, turns, strict=True):
             worker.send(_start, contender, settings)
         for worker in workers:
-            list(worker.receive(patience=90))
+            list(worker.receive(timeout=90))
         for worker, contender in zip(workers, turns, strict=True):
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-            samples[contender].append(worker.call(_time_first_call, contender, settings, folder, patience=60))
+            samples[contender].append(worker.call(_time_first_call, contender, settings, folder, timeout=60))
     result.microseconds = {name: statistics.median(times) for name, times in samples.items()}
 
 

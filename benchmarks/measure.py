@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -16,7 +17,6 @@ from benchmarks.checks import Results, WrongResultError
 from benchmarks.inputs import Draw, Inputs
 from benchmarks.results import OURS, Result, Settings
 from benchmarks.rows import ROWS, Row
-from benchmarks.worker import describe
 from kernspec.codegen import kernels
 from kernspec.codegen.errors import KernspecError
 from kernspec.codegen.loader import load_spec
@@ -38,7 +38,7 @@ def open_bench(rehearsal: bool) -> tuple[Draw, Device]:
     return Draw("cuda", inputs.Sizes()), device
 
 
-def compiled_peer(row: Row, settings: Settings) -> Callable[..., Any]:
+def _compiled_peer(row: Row, settings: Settings) -> Callable[..., Any]:
     torch.compiler.reset()
     if settings.rehearsal:
         return torch.compile(row.peer, fullgraph=True, dynamic=False, backend="aot_eager")
@@ -49,7 +49,7 @@ def compiled_peer(row: Row, settings: Settings) -> Callable[..., Any]:
 def warm_compiler_cache(name: str, settings: Settings) -> None:
     row = ROWS[name]
     draw, _ = open_bench(settings.rehearsal)
-    compiled_peer(row, settings)(**row.make(draw)[0])
+    _compiled_peer(row, settings)(**row.make(draw)[0])
 
 
 def measure(
@@ -71,16 +71,23 @@ def measure(
         except Exception as error:
             if not settings.rehearsal:
                 torch.cuda.synchronize()  # raises, and so ends this process, if the context is lost
-            is_plain = isinstance(error, WrongResultError | KernspecError)
-            result.errors[contender] = f"{type(error).__name__}: {error}" if is_plain else describe(error)
+            result.errors[contender] = describe(error)
     yield "", result
+
+
+def describe(error: Exception) -> str:
+    """The error in words. One that nobody foresaw is cut to a line, and its traceback is printed."""
+    if isinstance(error, WrongResultError | KernspecError):
+        return str(error)
+    traceback.print_exception(error, limit=-4, chain=False)
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
 
 
 def _contenders(
     row: Row, sets: list[Inputs], result: Result, settings: Settings, device: Device
 ) -> Iterator[tuple[str, Callable[[], float]]]:
     def ours(knobs: Mapping[str, int]) -> float:
-        return time_checked(row, Operation(load_spec(row.spec), Options(knobs=knobs)), sets, device, as_ours)
+        return _time_checked(row, Operation(load_spec(row.spec), Options(knobs=knobs)), sets, device, as_ours)
 
     yield OURS, lambda: ours({})
     for knobs in _sweep(row, settings):
@@ -88,8 +95,8 @@ def _contenders(
     if moved_bytes := result.moved_bytes:
         yield "copy", lambda: device.copy_microseconds(moved_bytes)
     if settings.peers:
-        yield "eager", lambda: time_checked(row, row.peer, sets, device)
-        yield "compiled", lambda: time_checked(row, compiled_peer(row, settings), sets, device)
+        yield "eager", lambda: _time_checked(row, row.peer, sets, device)
+        yield "compiled", lambda: _time_checked(row, _compiled_peer(row, settings), sets, device)
 
 
 def offered_knobs(row: Row) -> Mapping[str, tuple[int, ...]]:
@@ -113,7 +120,7 @@ def as_ours(arguments: Inputs) -> Inputs:
     return {name: convert(value) for name, value in arguments.items()}
 
 
-def time_checked(
+def _time_checked(
     row: Row,
     function: Callable[..., Any],
     sets: list[Inputs],

@@ -138,7 +138,7 @@ def domino_gru_update(
     return ((1 - update) * candidate + update * h_in).to(h_in.dtype)
 
 
-def corrected_scores(z: Tensor, logits: Tensor, codebook: Tensor, weight: Tensor, hidden: Tensor) -> Tensor:
+def _corrected_scores(z: Tensor, logits: Tensor, codebook: Tensor, weight: Tensor, hidden: Tensor) -> Tensor:
     correction = functional.silu(z + functional.linear(hidden, weight))
     return logits + torch.bmm(codebook, correction.unsqueeze(-1)).squeeze(-1)
 
@@ -161,7 +161,7 @@ def domino_correct_step(
     scores_out: Tensor,
 ) -> None:
     z, logits = z_proj[:, layout.z_row], pool_base_logits[:, layout.logits_row]
-    scores = corrected_scores(z, logits, pool_codebook, proj_state_weight, gru_hidden)
+    scores = _corrected_scores(z, logits, pool_codebook, proj_state_weight, gru_hidden)
     scores_out[:, layout.score_row] = scores
     draft_token_ids[:, token_offset] = winners(scores, pool_candidate_ids)[:, 0]
 
@@ -186,6 +186,6 @@ def domino_rollout(
         token = tokens[-1] if forced_tokens is None else forced_tokens[:, step : step + 1]
         hidden = domino_gru_update(gru_input_table, token, gru_weight_hh, hidden)
         z, logits = z_proj[:, step], pool_base_logits[:, step + 1]
-        scores.append(corrected_scores(z, logits, pool_codebook, proj_state_weight, hidden))
+        scores.append(_corrected_scores(z, logits, pool_codebook, proj_state_weight, hidden))
         tokens.append(winners(scores[-1], pool_candidate_ids))
     return torch.cat(tokens, dim=1), torch.stack(scores, dim=1)

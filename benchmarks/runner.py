@@ -15,11 +15,11 @@ import torch
 from benchmarks import host, measure
 from benchmarks.results import OURS, Result, Settings
 from benchmarks.rows import ROWS
-from benchmarks.worker import Worker, WorkerError
+from kernspec.conformance.workers import Worker
 from kernspec.runtime import nvrtc
 
-PATIENCE = 40  # seconds for one contender
-COMPILER_PATIENCE = 150
+TIMEOUT = 40  # seconds for one contender
+COMPILER_TIMEOUT = 150
 
 
 def describe_machine(settings: Settings) -> dict[str, str]:
@@ -58,9 +58,9 @@ def warm_compiler_cache(timer: Worker, names: Sequence[str], settings: Settings)
         try:
             while name := waiting.get():
                 try:
-                    worker.call(measure.warm_compiler_cache, name, settings, patience=COMPILER_PATIENCE)
-                except WorkerError as error:
-                    print(f"{name}: the peer did not compile: {error}", file=sys.stderr)
+                    worker.call(measure.warm_compiler_cache, name, settings, timeout=COMPILER_TIMEOUT)
+                except Exception as error:
+                    print(f"{name}: the peer did not compile: {measure.describe(error)}", file=sys.stderr)
         finally:
             if worker is not timer:
                 worker.stop()
@@ -81,13 +81,13 @@ def _device_row(worker: Worker, name: str, settings: Settings) -> Result:
         running = ""
         worker.send(measure.measure, name, settings, frozenset({*result.microseconds, *result.errors}))
         try:
-            for contender, so_far in worker.receive(PATIENCE):
+            for contender, so_far in worker.receive(TIMEOUT):
                 running = contender
                 result.moved_bytes = so_far.moved_bytes
                 result.microseconds |= so_far.microseconds
                 result.errors |= so_far.errors
-        except WorkerError as error:
-            result.errors[running or OURS] = str(error)
+        except Exception as error:
+            result.errors[running or OURS] = measure.describe(error)
             if running:
                 continue
         return result
@@ -95,8 +95,8 @@ def _device_row(worker: Worker, name: str, settings: Settings) -> Result:
 
 def _host_row(worker: Worker, name: str, settings: Settings) -> Result:
     try:
-        result: Result = worker.call(host.measure, name, settings, patience=3 * PATIENCE)
-    except WorkerError as error:
+        result: Result = worker.call(host.measure, name, settings, timeout=3 * TIMEOUT)
+    except Exception as error:
         result = host.blank(name)
-        result.errors[OURS] = str(error)
+        result.errors[OURS] = measure.describe(error)
     return result

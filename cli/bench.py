@@ -7,27 +7,30 @@ from typing import Annotated
 
 import typer
 
+from kernspec.cli import workload_flags as flags
 from kernspec.cli.console import note, print_json, print_table, progress
-from kernspec.cli.options import Json, Ops, UsageError, load_specs
-from kernspec.cli.test import Device
+from kernspec.cli.options import Device, Json, Ops, UsageError, load_specs
 from kernspec.codegen.errors import DeviceError, KernspecError
-from kernspec.codegen.model import Spec
 from kernspec.conformance.bench.chart import Bar, check_chart_path, draw_bars
-from kernspec.conformance.bench.measure import Measurement, measure_workloads
+from kernspec.conformance.bench.measure import DEFAULT_TIMEOUT, Measurement, measure_workloads
 from kernspec.runtime import driver
 
 
 def bench(
     ops: Ops = None,
-    device: Annotated[Device, typer.Option(help="Where to run.")] = Device.CUDA,
+    names: flags.Names = None,
+    device: Annotated[
+        Device, typer.Option(help="Where to run. A time on the CPU says nothing about a GPU.")
+    ] = Device.CUDA,
+    timeout: flags.Timeout = DEFAULT_TIMEOUT,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Draw each share of the copy's speed (.png, .svg, .pdf)."),
+        typer.Option(metavar="FILE", help="Also draw a bar chart, in a .png, .svg or .pdf file."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Time each spec's workloads beside a copy kernel that moves as many bytes. Every result is checked."""
-    specs = with_workloads(load_specs(ops))
+    workloads = flags.chosen_workloads(load_specs(ops), names)
     if plot:
         try:
             check_chart_path(plot)
@@ -37,8 +40,8 @@ def bench(
         raise DeviceError(
             f"bench times kernels on a GPU, but {problem}.\nTo time the CPU run, pass --device cpu"
         )
-    turns = [name for spec in specs for name in spec.workloads]
-    stream = measure_workloads(specs, str(device))
+    turns = [name for each in workloads.values() for name in each]
+    stream = measure_workloads(workloads, str(device), timeout)
     measurements = [each for _, each in zip(progress(turns, "Timing"), stream, strict=True)]
     if as_json:
         print_json([_record(each) for each in measurements])
@@ -54,20 +57,6 @@ def bench(
         _draw(plot, timed)
     if len(timed) < len(measurements):
         raise typer.Exit(1)
-
-
-def with_workloads(specs: Sequence[Spec]) -> list[Spec]:
-    """The specs that can be timed. It is wrong usage when there is none."""
-    bare = [spec for spec in specs if not spec.workloads]
-    if len(bare) == len(specs):
-        sizes = ", ".join(f"{dim}: 1024" for dim in bare[0].dims)
-        raise UsageError(
-            f"{bare[0].name} has no workloads. Add the sizes to time to {bare[0].path}, for example:\n"
-            f"workloads:\n  large: {{{sizes}}}"
-        )
-    for spec in bare:
-        note(f"{spec.name} has no workloads, and is skipped")
-    return [spec for spec in specs if spec.workloads]
 
 
 def _record(each: Measurement) -> dict[str, object]:

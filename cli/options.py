@@ -1,6 +1,7 @@
 """The arguments and flags that several commands share."""
 
 import ast
+import enum
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,6 +24,11 @@ Ops = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class Device(enum.StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
 
 
 class UsageError(Exception):

@@ -1,6 +1,5 @@
 """`kernspec run`: one call, from files to a file."""
 
-import enum
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ import typer
 from kernspec import to_device
 from kernspec.cli import array_files
 from kernspec.cli.console import note
-from kernspec.cli.options import Op, UsageError, load_one_spec, parse_value
+from kernspec.cli.options import Device, Op, UsageError, load_one_spec, parse_value
 from kernspec.codegen.describe import keyword_types
 from kernspec.codegen.errors import suggestion
 from kernspec.codegen.model import Argument, Role, Spec
@@ -20,11 +19,6 @@ from kernspec.runtime import driver
 from kernspec.runtime.casts import numpy_dtype
 from kernspec.runtime.operation import Operation, check_call
 from kernspec.runtime.scalars import convert
-
-
-class Device(enum.StrEnum):
-    CPU = "cpu"
-    CUDA = "cuda"
 
 
 def run(

@@ -2,19 +2,19 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated
+from collections.abc import Callable, Iterator, Mapping
 
 import typer
 from rich.console import Console
 from rich.markup import escape
 
-from kernspec.cli.bench import with_workloads
+from kernspec.cli import workload_flags as flags
 from kernspec.cli.console import count, note, print_json, print_table
 from kernspec.cli.options import Json, Ops, UsageError, load_specs
 from kernspec.codegen import kernels
-from kernspec.codegen.errors import DeviceError, KernspecError, suggestion
+from kernspec.codegen.errors import DeviceError, KernspecError
 from kernspec.codegen.model import Spec
+from kernspec.conformance.bench.measure import DEFAULT_TIMEOUT
 from kernspec.conformance.bench.search import Knobs
 from kernspec.conformance.bench.tune import Tuned, tune_spec
 from kernspec.runtime import driver
@@ -22,25 +22,20 @@ from kernspec.runtime import driver
 
 def tune(
     ops: Ops = None,
-    workload: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Tune for this workload; may be repeated. The default is all of them."
-        ),
-    ] = None,
+    names: flags.Names = None,
+    timeout: flags.Timeout = DEFAULT_TIMEOUT,
     as_json: Json = False,
 ) -> None:
-    """Find the fastest knobs that pass conformance on this GPU. Later calls use them."""
-    specs = _tunable(with_workloads(load_specs(ops)), workload or ())
+    """Find the fastest knobs, such as a block's threads, that are right on this GPU. Later calls use them."""
+    workloads = _tunable(flags.chosen_workloads(load_specs(ops), names))
     if problem := driver.problem():
         raise DeviceError(f"tune needs the GPU that the kernels will run on, but {problem}")
     done: list[tuple[Spec, Tuned]] = []
     failed = False
-    for spec in specs:
-        names = [name for name in spec.workloads if not workload or name in workload]
+    for spec, chosen in workloads.items():
         try:
             with _status(spec) as announce:
-                for tuned in tune_spec(spec, names, "cuda", announce):
+                for tuned in tune_spec(spec, chosen, "cuda", announce, timeout):
                     done.append((spec, tuned))
                     _report(spec, tuned)
         except KernspecError as error:
@@ -54,19 +49,13 @@ def tune(
         raise typer.Exit(1)
 
 
-def _tunable(specs: Sequence[Spec], workloads: Sequence[str]) -> list[Spec]:
-    known = {name for spec in specs for name in spec.workloads}
-    for name in workloads:
-        if name not in known:
-            hint = suggestion(name, known) or f"; there are: {', '.join(sorted(known))}"
-            raise UsageError(f"there is no workload '{name}'{hint}")
-    specs = [spec for spec in specs if not workloads or spec.workloads.keys() & workloads]
-    fixed = [spec for spec in specs if not kernels.knobs(spec)]
-    if len(fixed) == len(specs):
+def _tunable(workloads: Mapping[Spec, list[str]]) -> dict[Spec, list[str]]:
+    fixed = [spec for spec in workloads if not kernels.knobs(spec)]
+    if len(fixed) == len(workloads):
         raise UsageError(f"{fixed[0].name} has no knobs. A hand-written kernel lists its own under 'tune'")
     for spec in fixed:
         note(f"{spec.name} has no knobs, and is skipped")
-    return [spec for spec in specs if spec not in fixed]
+    return {spec: names for spec, names in workloads.items() if spec not in fixed}
 
 
 @contextlib.contextmanager

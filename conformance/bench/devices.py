@@ -42,7 +42,7 @@ class Device(Protocol):
 def open_device(kind: str) -> Device:
     """`kind` is "cpu", or "cuda" for the first GPU."""
     if kind == "cpu":
-        return Cpu()
+        return _Cpu()
     from kernspec.conformance.bench.gpu import Gpu
 
     return Gpu()
@@ -53,7 +53,7 @@ def in_rotation(calls: Sequence[Callable[[], object]], count: int) -> None:
         call()
 
 
-class Cpu:
+class _Cpu:
     name = f"CPU ({platform.machine()})"
     stream = 0
 

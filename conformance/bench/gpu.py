@@ -101,10 +101,7 @@ class Gpu:
         self._gpu.synchronize()
 
     def copy_microseconds(self, moved_bytes: int) -> float:
-        return min(self.copy_schedules(moved_bytes).values())
-
-    def copy_schedules(self, moved_bytes: int) -> dict[tuple[int, int], float]:
-        """The time of each schedule of the copy kernel. What the fastest one writes is checked."""
+        """The time of the copy kernel's fastest schedule, whose result is checked."""
         count = max(1, round(moved_bytes / (2 * ACCESS_BYTES)))
         noise = np.random.default_rng(0).integers(1, 2**63, min(_NOISE_WORDS, 2 * count), np.int64)
         data = np.resize(noise, 2 * count)
@@ -127,7 +124,7 @@ class Gpu:
             driver.call("cuMemcpyDtoH", copied.ctypes.data, target, data.nbytes)
         if not np.array_equal(copied, data):
             raise DeviceError("the copy kernel gave a wrong result")
-        return times
+        return min(times.values())
 
     def _copy(self, source: int, target: int, count: int, threads: int, unroll: int) -> None:
         cuda = driver.api()

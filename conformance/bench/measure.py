@@ -1,20 +1,19 @@
-"""Time workloads beside a copy, in a process that is replaced when a kernel faults."""
+"""Time workloads beside a copy, in a process that is replaced when a kernel faults or hangs."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernspec.codegen.errors import DeviceError, KernspecError
+from kernspec.codegen.errors import KernspecError
 from kernspec.codegen.model import Spec
 from kernspec.conformance.bench.devices import open_device
 from kernspec.conformance.bench.workload import Workload
-from kernspec.conformance.workers import run_tasks, worker_spec
+from kernspec.conformance.workers import Worker, WorkerError, WorkerTimeoutError, worker_spec
 from kernspec.runtime import tuning
 
-CRASHED = "the kernel crashed the process that ran it"
+DEFAULT_TIMEOUT = 300  # seconds: a large workload takes long to draw, and so does its reference
 
 
 @dataclass(frozen=True)
@@ -43,43 +42,32 @@ class Measurement:
         )
 
 
-@dataclass(frozen=True)
-class _Task:
-    path: Path
-    blank: Measurement
-    device: str
+def measure_workloads(
+    workloads: Mapping[Spec, Sequence[str]], device: str, timeout: float = DEFAULT_TIMEOUT
+) -> Iterator[Measurement]:
+    """One measurement for each of the named workloads, in order."""
+    with Worker() as worker:
+        for spec, names in workloads.items():
+            for name in names:
+                try:
+                    yield worker.call(_measure, spec.path, name, device, timeout=timeout)
+                except (KernspecError, MemoryError) as error:
+                    yield Measurement(spec.name, name, error=why_failed(error))
 
 
-def measure_workloads(specs: Sequence[Spec], device: str) -> Iterator[Measurement]:
-    """One measurement for each workload of each spec, in order."""
-    tasks = [
-        _Task(spec.path, Measurement(spec.name, name), device) for spec in specs for name in spec.workloads
-    ]
-    for _, (measurement, _) in run_tasks(
-        _measure,
-        tasks,
-        workers=1,
-        crashed=lambda task: (dataclasses.replace(task.blank, error=CRASHED), False),
-        spoils_worker=lambda outcome: outcome[1],
-    ):
-        yield measurement
-
-
-def _measure(task: _Task) -> tuple[Measurement, bool]:
-    """The measurement, and whether the device may be lost to this process."""
-    try:
-        spec, device = worker_spec(task.path), open_device(task.device)
-        workload = Workload(spec, spec.workloads[task.blank.workload], device)
-        knobs = {} if task.device == "cpu" else dict(tuning.knobs_for(spec, workload.variant, device.name))
-        moved_bytes, microseconds = workload.moved_bytes, workload.microseconds(knobs)
-        del workload  # the copy needs its memory
-        copy = device.copy_microseconds(moved_bytes) if moved_bytes else None
-    except (KernspecError, MemoryError) as error:
-        return dataclasses.replace(task.blank, error=describe(error)), isinstance(error, DeviceError)
-    return Measurement(
-        spec.name, task.blank.workload, device.name, microseconds, moved_bytes, copy, knobs
-    ), False
-
-
-def describe(error: Exception) -> str:
+def why_failed(error: Exception) -> str:
+    if isinstance(error, WorkerTimeoutError):
+        return f"{error}, so the kernel may never end. If it or its reference is only slow, raise --timeout"
+    if isinstance(error, WorkerError):
+        return "the kernel crashed the process that ran it"
     return f"the workload does not fit in memory: {error}" if isinstance(error, MemoryError) else str(error)
+
+
+def _measure(path: Path, name: str, kind: str) -> Measurement:
+    spec, device = worker_spec(path), open_device(kind)
+    workload = Workload(spec, spec.workloads[name], device)
+    knobs = {} if kind == "cpu" else dict(tuning.knobs_for(spec, workload.variant, device.name))
+    moved_bytes, microseconds = workload.moved_bytes, workload.microseconds(knobs)
+    del workload  # the copy needs its memory
+    copy = device.copy_microseconds(moved_bytes) if moved_bytes else None
+    return Measurement(spec.name, name, device.name, microseconds, moved_bytes, copy, knobs)

@@ -35,10 +35,6 @@ class Finding:
     winner: Attempt  # the default, unless another setting is clearly faster
     attempts: Sequence[Attempt]  # all but the default
 
-    @property
-    def speedup(self) -> float:
-        return _cost(self.default) / _cost(self.winner)
-
 
 def search(
     offered: Mapping[str, Sequence[int]], time: Callable[[Knobs], Times], test: Callable[[Knobs], None]

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import functools
-import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,11 +13,11 @@ from kernspec.codegen.errors import KernspecError
 from kernspec.codegen.model import Spec
 from kernspec.codegen.variant import Variant
 from kernspec.conformance.bench.devices import open_device
-from kernspec.conformance.bench.measure import CRASHED, describe
+from kernspec.conformance.bench.measure import DEFAULT_TIMEOUT, why_failed
 from kernspec.conformance.bench.search import Finding, Knobs, RejectedError, Times, search
 from kernspec.conformance.bench.workload import Workload
 from kernspec.conformance.suite import first_failure
-from kernspec.conformance.workers import worker_spec
+from kernspec.conformance.workers import Worker, worker_spec
 from kernspec.runtime import tuning
 
 Value = TypeVar("Value")
@@ -44,28 +41,39 @@ class _Subject:
 
 
 def tune_spec(
-    spec: Spec, workloads: Sequence[str], device: str, announce: Callable[[Knobs], None] = lambda knobs: None
+    spec: Spec,
+    workloads: Sequence[str],
+    device: str,
+    announce: Callable[[Knobs], None] = lambda knobs: None,
+    timeout: float = DEFAULT_TIMEOUT,
 ) -> Iterator[Tuned]:
     """One search for each variant among `workloads`. `announce` hears of each setting before it is timed."""
-    child = _Child()
+    worker = Worker()
+
+    def call(job: Callable[..., Value], subject: _Subject, *arguments: Any) -> Value:
+        try:
+            outcome: Value | RejectedError = worker.call(_attempt, job, subject, *arguments, timeout=timeout)
+        except (KernspecError, MemoryError) as error:
+            raise RejectedError(why_failed(error)) from None
+        if isinstance(outcome, RejectedError):
+            raise outcome
+        return outcome
 
     def time(subject: _Subject, knobs: Knobs) -> Times:
         announce(knobs)
-        return child.call(_time, subject, knobs)
+        return call(_time, subject, knobs)
 
-    try:
-        found = {name: child.call(_identify, _Subject(spec.path, (name,), device)) for name in workloads}
+    with worker:
+        found = {name: call(_identify, _Subject(spec.path, (name,), device)) for name in workloads}
         for first, (variant, gpu_name) in found.items():
             alike = tuple(name for name in found if found[name][0] == variant)
             if first != alike[0]:
                 continue
             subject = _Subject(spec.path, alike, device)
-            test = functools.partial(child.call, _test, subject)
+            test = functools.partial(call, _test, subject)
             finding = search(kernels.knobs(spec), functools.partial(time, subject), test)
             path = tuning.store(spec, variant, gpu_name, finding.winner.knobs, _note(alike, finding))
             yield Tuned(alike, gpu_name, finding, path)
-    finally:
-        child.stop()
 
 
 def _note(workloads: Sequence[str], finding: Finding) -> dict[str, Any]:
@@ -75,31 +83,17 @@ def _note(workloads: Sequence[str], finding: Finding) -> dict[str, Any]:
     }
 
 
-class _Child:
-    """A setting may fault on the GPU, which its process can then use no more."""
-
-    def __init__(self) -> None:
-        self._pool: ProcessPoolExecutor | None = None
-
-    def call(self, job: Callable[..., Value], *arguments: Any) -> Value:
-        self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        try:
-            return self._pool.submit(job, *arguments).result()
-        except BrokenProcessPool:
-            self.stop()
-            raise RejectedError(CRASHED) from None
-        except (KernspecError, MemoryError) as error:
-            if self._pool.submit(_is_lost, arguments[0]).result():
-                self.stop()
-            raise RejectedError(describe(error)) from None
-
-    def stop(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
-
-
 # The rest runs in the child.
+
+
+def _attempt(job: Callable[..., Any], subject: _Subject, *arguments: Any) -> Any:
+    """A rejection that left the device usable is returned, which keeps this process and its inputs."""
+    try:
+        return job(subject, *arguments)
+    except (KernspecError, MemoryError) as error:
+        if _is_lost(subject):
+            raise
+        return RejectedError(why_failed(error))
 
 
 @functools.lru_cache(maxsize=1)

@@ -65,8 +65,8 @@ class Workload:
         op = Operation(self.spec)
         return check_call(op, **keywords(op, self._sets[0])).variant
 
-    def microseconds(self, knobs: Mapping[str, int] | None) -> float:
-        """The time of a call; None stands for the tuned knobs. A wrong result raises Mismatch."""
+    def microseconds(self, knobs: Mapping[str, int]) -> float:
+        """The time of a call. A wrong result raises Mismatch."""
         op, device = Operation(self.spec, Options(knobs=knobs)), self.device
         launches = [
             functools.partial(op.bind(**keywords(op, each)), stream=device.stream) for each in self._sets

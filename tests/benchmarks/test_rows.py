@@ -8,8 +8,8 @@ from benchmarks import host, measure, runner  # noqa: E402
 from benchmarks.checks import WrongResultError  # noqa: E402
 from benchmarks.results import OURS, Settings  # noqa: E402
 from benchmarks.rows import ROWS  # noqa: E402
-from benchmarks.worker import WorkerError  # noqa: E402
 from kernspec.conformance.bench import timing  # noqa: E402
+from kernspec.conformance.workers import WorkerError  # noqa: E402
 
 REHEARSAL = Settings(rehearsal=True, peers=False)
 ONE_OF_EACH = list({name.partition(",")[0]: name for name in reversed(ROWS)}.values())
@@ -69,7 +69,7 @@ def test_a_crash_costs_one_contender_its_time():
         def send(self, job, *arguments):
             self.steps = job(*arguments)
 
-        def receive(self, patience):
+        def receive(self, timeout):
             for contender, result in self.steps:
                 yield contender, result
                 if contender == OURS:

@@ -34,6 +34,20 @@ def test_a_wrong_result_gets_no_time_and_the_other_workloads_do(kernspec_cli, de
     assert right["share_of_copy"] == pytest.approx(right["copy_microseconds"] / right["microseconds"])
 
 
+def test_only_the_named_workloads_are_timed(kernspec_cli):
+    Path("two.yaml").write_text(SPEC.replace("twice", "two") + "workloads: {small: {n: 4}, large: {n: 64}}")
+    rows = json.loads(kernspec_cli("bench twice.yaml two.yaml --workload small --device cpu --json").out)
+    assert [(row["operation"], row["workload"]) for row in rows] == [("two", "small")]
+
+
+def test_a_kernel_that_never_ends_is_given_up(kernspec_cli):
+    Path("spin.cu.j2").write_text("{{ signature }} { for (volatile int on = 1; on;) {} }")
+    kernel = "kernel: {template: spin.cu.j2, grid: 1, block: 1}\n"
+    Path("spin.yaml").write_text(SPEC.partition("kernel:")[0] + kernel + WORKLOADS)
+    result = kernspec_cli("bench spin.yaml --device cpu --timeout 3", status=1)
+    assert "workload large: no result in 3 s, so the kernel may never end" in result.err
+
+
 def test_it_prints_a_table_and_draws_a_chart(kernspec_cli):
     pytest.importorskip("matplotlib")
     _, row = kernspec_cli("bench twice.yaml --device cpu --plot chart.svg").out.splitlines()

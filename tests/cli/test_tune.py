@@ -29,7 +29,7 @@ def specs(kernspec_cli):
 
 @pytest.fixture
 def canned_search(monkeypatch):
-    def tune_spec(spec, workloads, device, announce):
+    def tune_spec(spec, workloads, device, announce, timeout):
         if spec.name == "broken":
             raise KernspecError("the default knobs fail")
         winner, rejected = Attempt({"mode": 1}, [2.0]), Attempt({"mode": 2}, rejection="y is wrong")

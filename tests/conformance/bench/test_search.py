@@ -19,7 +19,7 @@ def bowl(knobs):
 def test_a_small_space_is_searched_whole():
     finding = search(SMALL, lambda knobs: [5 if knobs == {"a": 3, "b": 2} else 10], passes)
     assert finding.winner.knobs == {"a": 3, "b": 2}
-    assert finding.speedup == pytest.approx(2)
+    assert (finding.default.microseconds, finding.winner.microseconds) == ([10], [5])
     assert len(finding.attempts) == 6
 
 

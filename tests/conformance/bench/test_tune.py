@@ -62,3 +62,10 @@ def test_the_fastest_setting_that_conforms_is_stored(device, tmp_path, monkeypat
         for knobs in None, {"mode": 5}, {}:
             Operation(spec, Options(knobs=knobs, rewrite=noted))(kernspec.to_device(np.ones(5, np.int32)))
         assert sources[0] == sources[1] != sources[2]
+
+
+def test_a_kernel_that_never_ends_is_given_up(tmp_path):
+    (tmp_path / "twice.yaml").write_text(SPEC)
+    (tmp_path / "twice.cu.j2").write_text("{{ signature }} { for (volatile int on = 1; on;) {} }")
+    with pytest.raises(kernspec.KernspecError, match=r"no result in 3 s.*raise --timeout"):
+        list(tune_spec(load_spec(tmp_path / "twice.yaml"), ["small"], "cpu", timeout=3))
