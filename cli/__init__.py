@@ -25,7 +25,7 @@ COMMANDS = {
     "compile": "Compile for a GPU into the cache, with no GPU needed.",
     "export": "Write a C library that needs only the CUDA driver.",
     "bench": "Time kernels on the GPU.",
-    "tune": "Find the fastest knobs for this GPU.",
+    "tune": "Find each kernel's fastest settings on this GPU.",
     "doctor": "Say what this machine can run, and what it lacks.",
     "cache": "Show or clear the cache of compiled kernels.",
 }
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
-            build_app(next((word for word in words if word in COMMANDS), None))(words, prog_name="kernspec")
+            _build_app(next((word for word in words if word in COMMANDS), None))(words, prog_name="kernspec")
     except (UsageError, ArgumentError) as error:
         note(f"error: {error}")
         sys.exit(2)
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
-def build_app(chosen: str | None) -> typer.Typer:
+def _build_app(chosen: str | None) -> typer.Typer:
     """The app, with only the chosen command imported, so that no command pays for another's libraries."""
     app = typer.Typer(
         no_args_is_help=True,

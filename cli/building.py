@@ -42,6 +42,6 @@ def build(variants: Mapping[Spec, Sequence[Variant]], architectures: Sequence[st
     pool = ThreadPoolExecutor(os.cpu_count())  # NVRTC releases the GIL
     try:
         futures = [pool.submit(one, spec, variant) for spec, each in variants.items() for variant in each]
-        return [future.result() for future in progress(futures, "compiling")]
+        return [future.result() for future in progress(futures, "Compiling")]
     finally:
         pool.shutdown(cancel_futures=True)

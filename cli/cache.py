@@ -15,8 +15,11 @@ class Action(enum.StrEnum):
     CLEAR = "clear"
 
 
-def cache(action: Annotated[Action, typer.Argument()] = Action.SHOW, as_json: Json = False) -> None:
-    """Show the cache's folder and size, or remove its entries. KERNSPEC_CACHE_DIR chooses the folder."""
+def cache(
+    action: Annotated[Action, typer.Argument(help="show, or clear to remove every entry.")] = Action.SHOW,
+    as_json: Json = False,
+) -> None:
+    """Show or clear the cache of compiled kernels. KERNSPEC_CACHE_DIR chooses its folder."""
     if action is Action.CLEAR:
         removed = disk.clear()
         note(f"removed {removed.entries} of its entries, {removed.bytes} bytes")

@@ -14,7 +14,7 @@ from kernspec.codegen.loader import check_spec
 def check(ops: Ops = None, as_json: Json = False) -> None:
     """Validate specs, and report each mistake with its file, line and column. Nothing in them is run."""
     paths = find_paths(ops)
-    problems = [problem for path in progress(paths, "checking") for problem in _problems(path)]
+    problems = [problem for path in progress(paths, "Checking") for problem in _problems(path)]
     if as_json:
         print_json([{**asdict(problem.where), "message": problem.message} for problem in problems])
     else:

@@ -23,7 +23,7 @@ def compile(
     tuned_for: flags.TunedFor = None,
     as_json: Json = False,
 ) -> None:
-    """Compile with NVRTC into the cache, where later calls find the kernels. It needs no GPU."""
+    """Compile for a GPU into the cache, where later calls find the kernels. It works with no GPU."""
     architectures = flags.architectures(arch)
     gpu_name = tuned_for or (driver.gpu().name if architectures and not arch else None)
     variants = {}

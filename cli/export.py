@@ -18,7 +18,7 @@ from kernspec.runtime.selection import select, unset_statics, with_fallbacks
 
 def export(
     ops: Annotated[
-        list[str], typer.Argument(metavar="OP...", help="Built-ins' names, spec files or folders.")
+        list[str], typer.Argument(metavar="OP", help="A built-in's name, a spec file or a folder of specs.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into.")],
     arch: flags.Architectures = None,
@@ -28,10 +28,13 @@ def export(
     layouts: flags.Layouts = None,
     tuned_for: flags.TunedFor = None,
     name: Annotated[
-        str, typer.Option(help="The name of the library and its files, and its C prefix.")
+        str,
+        typer.Option(
+            "--name", metavar="NAME", help="The name of the library and its files, and its C prefix."
+        ),
     ] = "kernspec",
 ) -> None:
-    """Write a C header, a C++ source that holds the cubins, and a CMake file."""
+    """Write a C library that needs only the CUDA driver: a header, a C++ source and a CMake file."""
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise UsageError(f"--name must be a C identifier that starts with a letter, and is '{name}'")
     architectures = flags.architectures(arch)

@@ -34,6 +34,7 @@ def generate(
     for path in left_over:
         print(f"left over {path}: none of these specs gives it, so delete it")
     if check and (stale or left_over):
-        note("the generated files are not current; run this command without --check")
+        remedy = "run this command without --check" if stale else "delete those that are left over"
+        note(f"the generated files are not current; {remedy}")
         raise typer.Exit(1)
     note(f"{count(len(texts), 'file')}, {len(stale)} of them changed")

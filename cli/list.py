@@ -14,9 +14,9 @@ def list(ops: Ops = None, as_json: Json = False) -> None:
     if as_json:
         print_json(
             [
-                {"name": s.name, "signature": signature(s), "doc": summary(s.doc), "path": s.path}
-                for s in specs
+                {"name": spec.name, "signature": signature(spec), "doc": summary(spec.doc), "path": spec.path}
+                for spec in specs
             ]
         )
     else:
-        print_table([{"name": s.name, "doc": textwrap.shorten(summary(s.doc), 110)} for s in specs])
+        print_table([{"name": spec.name, "doc": textwrap.shorten(summary(spec.doc), 110)} for spec in specs])

@@ -21,10 +21,14 @@ class Template(enum.StrEnum):
 
 def new(
     name: Annotated[
-        Path, typer.Argument(metavar="NAME", help="The operation's name, or a path ending in it.")
+        Path, typer.Argument(metavar="NAME", help="The operation's name, or a path that ends in it.")
     ],
     template: Annotated[
-        Template, typer.Option(help="The formula's family, or cuda for a hand-written kernel.")
+        Template,
+        typer.Option(
+            help="map when every element is independent, reduce when a row shares a sum or a maximum, "
+            "scan for a prefix sum, or cuda for a hand-written kernel."
+        ),
     ] = Template.MAP,
 ) -> None:
     """Write NAME.yaml: a short spec that passes `kernspec test`, for you to edit."""

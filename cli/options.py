@@ -18,12 +18,12 @@ Op = Annotated[str, typer.Argument(metavar="OP", help="A built-in's name or a sp
 Ops = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[OP]...",
-        help="Built-ins' names, spec files or folders of specs. The default is every built-in.",
+        metavar="OP",
+        help="A built-in's name, a spec file or a folder of specs. The default is every built-in.",
         show_default=False,
     ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 class Device(enum.StrEnum):

@@ -29,12 +29,14 @@ def run(
     inputs: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NAME=VALUE]...",
-            help="x=x.npy, x=arrays.npz:key, x=model.safetensors:tensor, eps=1e-5 or ids=[[1,2]]. "
-            "A file alone passes each array in it that is named like an input.",
+            metavar="NAME=VALUE",
+            help="An argument, as in x=x.npy, x=arrays.npz:key, x=model.safetensors:tensor, eps=1e-5 or "
+            "ids=[[1,2]]. A file alone passes each array in it that is named like an input.",
         ),
     ] = None,
-    device: Annotated[Device | None, typer.Option(help="The default is the GPU, if there is one.")] = None,
+    device: Annotated[
+        Device | None, typer.Option(help="Where to run. The default is the GPU, if there is one.")
+    ] = None,
 ) -> None:
     """Call an operation once, and save its outputs and the inputs that it writes in place."""
     spec = load_one_spec(op)

@@ -17,7 +17,12 @@ from kernspec.runtime.selection import select
 
 def show(
     op: Op,
-    cuda: Annotated[bool, typer.Option("--cuda", help="Print the CUDA of one variant instead.")] = False,
+    cuda: Annotated[
+        bool,
+        typer.Option(
+            "--cuda", help="Print the CUDA of one variant instead, which the next four flags choose."
+        ),
+    ] = False,
     settings: flags.Settings = None,
     given: flags.Given = None,
     without: flags.Without = None,

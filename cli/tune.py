@@ -26,7 +26,7 @@ def tune(
     timeout: flags.Timeout = DEFAULT_TIMEOUT,
     as_json: Json = False,
 ) -> None:
-    """Find the fastest knobs, such as a block's threads, that are right on this GPU. Later calls use them."""
+    """Find the knobs, such as a block's threads, that are fastest on this GPU. Later calls use them."""
     workloads = _tunable(flags.chosen_workloads(load_specs(ops), names))
     if problem := driver.problem():
         raise DeviceError(f"tune needs the GPU that the kernels will run on, but {problem}")

@@ -26,7 +26,7 @@ Settings = Annotated[
         "--set",
         "NAME=VALUE",
         "A dtype (T=float16) or a static value (hidden=4096). Repeat a name for several values. "
-        "OP:NAME=VALUE applies to one operation, here and in the next three flags.",
+        "OP:NAME in place of NAME means one operation alone, also in --given, --without and --layout.",
     ),
 ]
 Given = Annotated[Words, _repeated("--given", "NAME", "Only calls that pass this optional argument.")]
@@ -35,16 +35,25 @@ Without = Annotated[
 ]
 Layouts = Annotated[
     Words,
-    _repeated("--layout", "NAME=CLASS", "A tensor is dense (the default), unaligned, pitched or strided."),
+    _repeated(
+        "--layout",
+        "NAME=LAYOUT",
+        "How a tensor lies in memory: dense (the default), unaligned, pitched or strided.",
+    ),
 ]
 Architectures = Annotated[
     Words,
-    _repeated("--arch", "sm_87", "An architecture; repeat it for several. The default is this machine's."),
+    _repeated(
+        "--arch",
+        "ARCH",
+        "A GPU architecture, such as sm_87; repeat it for several. The default is this machine's.",
+    ),
 ]
 TunedFor = Annotated[
     str | None,
     typer.Option(
-        metavar="GPU", help="Use what `kernspec tune` found on the GPU of this name, as `doctor` prints it."
+        metavar="GPU",
+        help="Use the knobs that `kernspec tune` found on the GPU of this name, such as 'NVIDIA H200'.",
     ),
 ]
 

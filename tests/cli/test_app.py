@@ -16,13 +16,14 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_and_its_flags_are_in_the_manual(kernspec_cli, command):
-    assert command in kernspec_cli("--help").out
+    assert f"\n  {command} " in kernspec_cli("--help").out
     text = kernspec_cli(f"{command} --help").out
     flags = {
         line.split()[0] for line in text.partition("Options:")[2].splitlines() if line.startswith("  --")
     }
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert f"kernspec {command}" in text
+    assert "...]..." not in text
     assert {flag for flag in flags if flag not in manual} == set()
 
 

@@ -45,7 +45,9 @@ def test_the_files_of_a_spec_that_is_gone_are_reported_and_kept(kernspec_cli):
     Path("specs/old.yaml").unlink()
     Path("generated/tests/test_by_hand.py").touch()
     kernspec_cli("generate specs")
-    lines = kernspec_cli("generate specs --check", status=1).out.splitlines()
+    result = kernspec_cli("generate specs --check", status=1)
+    assert "delete those that are left over" in result.err
+    lines = result.out.splitlines()
     left_over = ["generated/cuda/old.cu", "generated/docs/old.md", "generated/tests/test_old.py"]
     assert [line.partition(":")[0] for line in lines] == [f"left over {name}" for name in left_over]
     assert set(left_over) < files().keys()
