@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import enum
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -37,8 +38,7 @@ def presence(spec: Spec, given: frozenset[str]) -> dict[str, Any]:
 def derive(spec: Spec, facts: Facts) -> dict[str, Any]:
     """`facts`, and the derived type variables and defined values that follow from them."""
     derived = dict(facts)
-    rules = {name: variable.rule for name, variable in spec.types.items() if variable.rule}
-    for name, rule in {**rules, **spec.defines}.items():
+    for name, rule in spec.rules.items():
         derived[name] = value_of(rule.tree, derived)
     return derived
 
@@ -95,6 +95,25 @@ def reads(node: ast.AST, facts: Facts) -> Iterator[ast.Name]:
         case _:
             for child in ast.iter_child_nodes(node):
                 yield from reads(child, facts)
+
+
+def conjuncts(node: ast.expr, facts: Facts) -> Iterator[ast.expr]:
+    """The parts of a condition that must each hold, without those that the facts already make true."""
+    match node:
+        case _ if decide(node, facts):
+            pass
+        case ast.BoolOp(ast.And(), operands):
+            for operand in operands:
+                yield from conjuncts(operand, facts)
+        case ast.BoolOp(ast.Or(), operands) if (
+            len(left := [each for each in operands if decide(each, facts) is None]) == 1
+        ):
+            yield from conjuncts(left[0], facts)
+        case ast.Compare(first, operators, rest):
+            for operator, (a, b) in zip(operators, itertools.pairwise([first, *rest]), strict=True):
+                yield ast.Compare(a, [operator], [b])
+        case _:
+            yield node
 
 
 def _is_settled(node: ast.AST, facts: Facts, in_loop: bool) -> bool:

@@ -53,16 +53,9 @@ tests:
       token_offset: 1
       expect: {draft_token_ids: [[7, 11]]}
   equivalent:
-    "store draft_token_ids: token_offset >= 0 -> true": the call has checked it
-    "store draft_token_ids: token_offset < token_stride": the call has checked it
-    "0 < pool_rows": the call has checked it
-    "0 < score_rows": the call has checked it
     "store draft_token_ids: k == 0": other threads then store the same value
     "store draft_token_ids: member == 0": other threads then store the same value
     "store draft_token_ids: pack == 0": other threads then store the same value
-    "merge_in_group: threadIdx.x % 32 == 0": every lane holds the warp's result
-    "merge_in_group: threads <= 32 -> threads < 32": one warp then takes its own result back from shared memory
-    "merge: other.index < index -> other.index <= index": equal indices are the same element
     "last: is_float -> true": the scores are floats
     "precedes: Highest -> true": this is an argmax
 workloads:

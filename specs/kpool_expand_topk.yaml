@@ -73,8 +73,6 @@ tests:
   equivalent:
     "load cache_lengths: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
     "load input_row_offsets: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
-    "merge_in_group: threadIdx.x % 32 == 0": every lane holds the warp's result
-    "merge_in_group: threads <= 32 -> threads < 32": one warp then takes its own result back from shared memory
     "precedes: a == a -> true": an integer is never NaN
 workloads:
   prefill:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from kernspec.codegen import partial, shapes
@@ -49,15 +50,40 @@ class Bindings:
     def __contains__(self, name: str) -> bool:
         return name in self.facts
 
-    def meaning(self, name: str) -> Meaning:
-        """The meaning of a name that is `present`."""
+    def meaning(self, name: str, stored: Collection[str] = ()) -> Meaning:
+        """The meaning of a name that is `present`, in a stage that stores to the tensors `stored`."""
         if name not in self._meanings:
             self._meanings[name] = self._work_out(name)
-        return self._meanings[name]
+        meaning = self._meanings[name]
+        twins = (each for pair in self.variant.aliased if name in pair for each in pair)
+        if isinstance(meaning, Tensor) and any(each in stored for each in (name, *twins)):
+            return replace(meaning, is_written=True)
+        return meaning
 
     def size(self, expr: Expr) -> Node:
         """An axis or an extent, with the very value that the host has for it."""
         return self._integer(expr, (-MAX_SIZE, MAX_SIZE))
+
+    def exact(self, tree: ast.expr) -> Node | None:
+        """A host expression as a graph that the simplifier can see into, where the two are sure to agree."""
+        known = partial.value_of(tree, self.facts)
+        if isinstance(known, int):
+            return constant(known) if abs(known) <= MAX_SIZE else None
+        result: Meaning | None = None
+        match tree:
+            case ast.Name(name) if name in self.present:
+                result = self.meaning(name)
+                if isinstance(result, Node) and not result.dtype.is_float and result.fits(INT64):
+                    result = convert(result, INT64)
+            case ast.IfExp(test, a, b) if (truth := partial.decide(test, self.facts)) is not None:
+                result = self.exact(a if truth else b)
+            case ast.BinOp(
+                left, ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() | ast.Mod() as op, right
+            ):
+                if (first := self.exact(left)) and (second := self.exact(right)):
+                    result = BINARY[type(op)](first, second)
+        is_exact = isinstance(result, Node) and result.dtype is INT64 and not result.wraps
+        return result if isinstance(result, Node) and is_exact else None
 
     def are_aliased(self, first: str, second: str) -> bool:
         return not self.variant.aliased.isdisjoint({(first, second), (second, first)})
@@ -82,7 +108,7 @@ class Bindings:
             return from_host(Expr(name), (0, MAX_SIZE if self.variant.wide else WIDE_DIM - 1))
         if dtype is not INT64:
             return make(Op.HOST, dtype, data=Value(Expr(name), dtype))
-        exact = self._exact(self.spec.defines[name].tree)
+        exact = self.exact(self.spec.defines[name].tree)
         if exact is None:
             return from_host(Expr(name), INT64.limits)
         is_short = len(list(walk([exact]))) <= _MAX_NODES
@@ -97,32 +123,10 @@ class Bindings:
         shape = tuple(self._integer(axis, (0, MAX_SIZE)) for axis in argument.shape)
         if argument.static:
             return Tensor.static(name, dtype, shape, list(_flat_entries(self.facts[name])))
-        is_written = argument.is_written or any(name in pair for pair in self.variant.aliased)
-        return Tensor(name, dtype, shape, self.variant.layout_of(name), is_written)
+        return Tensor(name, dtype, shape, self.variant.layout_of(name))
 
     def _integer(self, expr: Expr, bounds: tuple[int, int]) -> Node:
-        return self._exact(expr.tree) or from_host(expr, bounds)
-
-    def _exact(self, tree: ast.expr) -> Node | None:
-        """A host expression as a graph that the simplifier can see into, where the two are sure to agree."""
-        known = partial.value_of(tree, self.facts)
-        if isinstance(known, int):
-            return constant(known) if abs(known) <= MAX_SIZE else None
-        result: Meaning | None = None
-        match tree:
-            case ast.Name(name) if name in self.present:
-                result = self.meaning(name)
-                if isinstance(result, Node) and not result.dtype.is_float and result.fits(INT64):
-                    result = convert(result, INT64)
-            case ast.IfExp(test, a, b) if (truth := partial.decide(test, self.facts)) is not None:
-                result = self._exact(a if truth else b)
-            case ast.BinOp(
-                left, ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() | ast.Mod() as op, right
-            ):
-                if (first := self._exact(left)) and (second := self._exact(right)):
-                    result = BINARY[type(op)](first, second)
-        is_exact = isinstance(result, Node) and result.dtype is INT64 and not result.wraps
-        return result if isinstance(result, Node) and is_exact else None
+        return self.exact(expr.tree) or from_host(expr, bounds)
 
 
 def _known_value(number: Number, dtype: DType) -> Node:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from kernspec.codegen.formula import logic, memory
 from kernspec.codegen.formula.graph import FROM_MEMORY, ZERO, Index, Node, Op, live, walk
-from kernspec.codegen.formula.memory import Effect, Formula, Loop
+from kernspec.codegen.formula.memory import Formula, Loop, Store
 from kernspec.codegen.formula.rewrite import Rewriter, rebuilt
 
 Need: TypeAlias = tuple[Node, ...]  # conditions that all hold wherever a value is used
@@ -56,8 +56,9 @@ class _Masking(Rewriter):
         self.loops = {each.index for each in memory.flatten(formula.effects) if isinstance(each, Loop)}
         self.needs, self.unhoisted = _needs(formula, self._hoisted), _needs(formula, _across_points)
 
-    def effects(self, effects: Iterable[Effect]) -> tuple[Effect, ...]:
-        return tuple(map(self._effect, effects))
+    def store(self, store: Store) -> Store:
+        is_inside = store.tensor.holds(store.position)
+        return super().store(replace(store, active=logic.all_of(store.active, is_inside)))
 
     def visit(self, node: Node) -> Node:
         args = [self.done[arg] for arg in node.args]
@@ -68,13 +69,6 @@ class _Masking(Rewriter):
         elif node.op is Op.REDUCE and not args[0].is_constant:
             args[0] = logic.choose(self._wanted(node), args[0], ZERO)
         return rebuilt(node, args)
-
-    def _effect(self, effect: Effect) -> Effect:
-        if isinstance(effect, Loop):
-            return Loop(effect.index, self(effect.count), self.effects(effect.effects))
-        position = tuple(map(self, effect.position))
-        active = logic.all_of(self(effect.active), self(effect.tensor.holds(effect.position)))
-        return replace(effect, position=position, value=self(effect.value), active=active)
 
     def _hoisted(self, node: Node, need: Need) -> Need:
         """Drop the conditions that would tie `node` to indices that it does not depend on.

@@ -6,7 +6,7 @@ import ast
 import itertools
 import math
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -45,9 +45,10 @@ Scope: TypeAlias = ChainMap[str, Local]
 
 
 class Expressions:
-    def __init__(self, stage: FormulaStage, bindings: Bindings) -> None:
+    def __init__(self, stage: FormulaStage, bindings: Bindings, stored: Collection[str]) -> None:
         self.body = stage.body
         self.bindings = bindings
+        self._stored = stored
         self.is_scan = stage.family == "scan"
         self.notes = Notes()
         self._serials = itertools.count()
@@ -144,7 +145,7 @@ class Expressions:
             why = "is optional" if is_argument else "comes from an optional argument"
             guard = node.id if is_argument else "..."
             raise self.body.error(node, f"'{node.id}' {why}, so use it only under 'if given({guard})'")
-        return self.bindings.meaning(node.id)
+        return self.bindings.meaning(node.id, self._stored)
 
     def _named_value(self, node: ast.Name, scope: Scope) -> Node:
         match self._lookup(node, scope):

@@ -21,7 +21,7 @@ class Tensor:
     dtype: DType
     shape: tuple[Node, ...]
     layout: Layout = Layout.DENSE
-    is_written: bool = False
+    is_written: bool = False  # by this stage, under its own name or an alias
     entries: tuple[Number, ...] | None = field(default=None, repr=False)  # of a static array, row-major
 
     @classmethod

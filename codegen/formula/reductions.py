@@ -30,7 +30,9 @@ def reduce(kind: str, index: Index, keep: Node, term: Node) -> Node:
     """The reduction of `term` where `keep` holds. For argmax and argmin it is a value of `index`."""
     dtype, bounds, most = term.dtype, None, index.count.high
     if kind in ("argmax", "argmin"):
-        dtype, bounds = INT64, (-1, max(most - 1, 0))
+        # A count that is not constant becomes 0 where the result is not wanted.
+        finds_one = index.count.is_constant and keep == TRUE
+        dtype, bounds = INT64, (0 if finds_one else -1, max(most - 1, 0))
     if most <= 0 or keep == FALSE:
         return _of_nothing(kind, term)
     if kind == "sum" and dtype is INT64:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from kernspec.codegen.formula import casts, integers, logic, memory, operators, reductions
-from kernspec.codegen.formula.graph import Node, Op, constant, make, walk
-from kernspec.codegen.formula.memory import Notes
+from kernspec.codegen.formula.graph import FALSE, Node, Op, constant, make, walk
+from kernspec.codegen.formula.memory import Effect, Loop, Notes, Store
 
 _BY_ARGS: Mapping[Op, Callable[..., Node]] = {
     Op.PRODUCT: integers.multiply,
@@ -62,6 +63,20 @@ class Rewriter:
                 self.done[node] = self.visit(node)
                 self.notes.carry(node, self.done[node])
         return self.done[root]
+
+    def effects(self, effects: Iterable[Effect]) -> tuple[Effect, ...]:
+        """`effects` rewritten, without those that turn out to do nothing."""
+        rewritten = (self.loop(each) if isinstance(each, Loop) else self.store(each) for each in effects)
+        return tuple(
+            each for each in rewritten if (each.effects if isinstance(each, Loop) else each.active != FALSE)
+        )
+
+    def loop(self, loop: Loop) -> Loop:
+        return Loop(loop.index, self(loop.count), self.effects(loop.effects))
+
+    def store(self, store: Store) -> Store:
+        position = tuple(map(self, store.position))
+        return replace(store, position=position, value=self(store.value), active=self(store.active))
 
     def enter(self, node: Node) -> bool:
         return True

@@ -15,16 +15,26 @@ from kernspec.codegen.formula.expressions import MAX_UNROLLED, Expressions, Help
 from kernspec.codegen.formula.graph import FALSE, TRUE, ZERO, Node, constant, index_value
 from kernspec.codegen.formula.hazards import refuse_reads_after_stores
 from kernspec.codegen.formula.memory import Effect, Formula, Loop, Store
+from kernspec.codegen.formula.required import with_requires
 from kernspec.codegen.model import FormulaStage
 
 
+def stored_names(stage: FormulaStage) -> frozenset[str]:
+    nodes = (node for statement in stage.body.statements for node in ast.walk(statement))
+    return frozenset(
+        ast.unparse(node.value).partition("[")[0]  # y[r][c] gets its own message later
+        for node in nodes
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+    )
+
+
 def lower(stage: FormulaStage, bindings: Bindings) -> Formula:
-    expressions = Expressions(stage, bindings)
+    expressions = Expressions(stage, bindings, stored_names(stage))
     scope: Scope = ChainMap({index.name: index_value(index) for index in expressions.over})
     effects = _Statements(expressions).block(stage.body.statements, scope, MAX_UNROLLED)
     formula = with_demand(Formula(expressions.over, tuple(effects), expressions.notes))
     refuse_reads_after_stores(formula, bindings, stage.where)
-    return formula
+    return with_requires(formula, bindings)
 
 
 class _Statements:

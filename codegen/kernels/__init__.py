@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from kernspec.codegen.formula import memory
 from kernspec.codegen.formula.bindings import Bindings
 from kernspec.codegen.formula.graph import TRUE, Index, index_value
 from kernspec.codegen.formula.memory import Formula, Store, Tensor
-from kernspec.codegen.formula.statements import lower
+from kernspec.codegen.formula.statements import lower, stored_names
 from kernspec.codegen.kernels.families import FAMILIES
 from kernspec.codegen.kernels.origins import Origins
 from kernspec.codegen.kernels.prelude import prelude_for
@@ -86,7 +85,7 @@ def _fills(bindings: Bindings, job: Job) -> Iterator[tuple[list[str], list[Kerne
     for number, (name, argument) in enumerate(bindings.spec.arguments.items()):
         if argument.fill is None or name not in bindings.present:
             continue
-        tensor = bindings.meaning(name)
+        tensor = bindings.meaning(name, stored=[name])
         assert isinstance(tensor, Tensor)
         over = tuple(Index(f"i{axis}", extent, serial=axis) for axis, extent in enumerate(tensor.shape))
         value = memory.number(argument.fill, tensor.dtype)
@@ -98,16 +97,11 @@ def _fills(bindings: Bindings, job: Job) -> Iterator[tuple[list[str], list[Kerne
 
 
 def _refuse_unstored_outputs(spec: Spec) -> None:
-    stored = set()
+    stored: set[str] = set()
     for stage in spec.stages:
         if not isinstance(stage, FormulaStage):
             return
-        nodes = (node for statement in stage.body.statements for node in ast.walk(statement))
-        stored |= {
-            ast.unparse(node.value).partition("[")[0]  # y[r][c] gets its own message later
-            for node in nodes
-            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
-        }
+        stored |= stored_names(stage)
     for output in spec.with_role(Role.OUTPUT):
         if output.name not in stored and output.fill is None:
             raise SpecError.at(

@@ -61,6 +61,7 @@ class _Scope:
         self.types = {name: dtype.c_name for name, dtype in variant.dtypes.items()}
         self.constants = [("int32_t", knob, str(value)) for knob, value in knobs.items()]
         aligned: set[str] = set()
+        written = {name for name, argument in spec.arguments.items() if argument.is_written}
         self.context: dict[str, Any] = {name: dtype.c_name for name, dtype in DTYPES.items()}
         self.context |= {"given": lambda value: value is not None, "aligned": aligned.__contains__}
         self.context |= {**self.types, **knobs}
@@ -70,7 +71,7 @@ class _Scope:
                 self.context[c_name] = None
                 continue
             self.context[c_name] = c_name if isinstance(known, Gap) else known
-            meaning = bindings.meaning(name)
+            meaning = bindings.meaning(name, written)
             if isinstance(meaning, Node):
                 self._value(name, c_name, meaning, known, is_argument=name in spec.arguments)
             elif isinstance(meaning, Tensor):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kernspec.codegen.dtypes import INT64
@@ -23,7 +23,7 @@ from kernspec.codegen.formula.graph import (
     walk,
 )
 from kernspec.codegen.formula.integers import Linear
-from kernspec.codegen.formula.memory import Effect, Formula, Loop, Notes, Store, Tensor
+from kernspec.codegen.formula.memory import Formula, Loop, Notes, Store, Tensor
 from kernspec.codegen.formula.reductions import Reduction
 from kernspec.codegen.formula.rewrite import Rewriter
 from kernspec.codegen.program import Stride
@@ -60,11 +60,18 @@ class Placement(Rewriter):
             parent.has_point if parent else logic.all_of(*(each.is_live for each in plan.sweeps))
         )
 
-    def effects(self, effects: Iterable[Effect]) -> list[Effect]:
-        placed = map(self._effect, effects)
-        return [
-            each for each in placed if (each.active != FALSE if isinstance(each, Store) else each.effects)
-        ]
+    def loop(self, loop: Loop) -> Loop:
+        sweep = _loop(loop.index, self._count(loop.count))
+        return Loop(sweep.loops[0], sweep.limit, self._within(sweep).effects(loop.effects))
+
+    def store(self, store: Store) -> Store:
+        position, value = self.offset(store.tensor, store.position), self(store.value)
+        active, is_mine = self(store.active), self.has_point
+        if not store.is_atomic and not self.parent:  # of the points that store the same, the first will do
+            used = frozenset[Index]().union(*(node.indices for node in store.nodes))
+            idle = [self(index_value(index)) for index in self.formula.over if index not in used]
+            is_mine = self._has_first(idle, position.indices | value.indices | active.indices)
+        return replace(store, position=(position,), value=value, active=logic.all_of(is_mine, active))
 
     def enter(self, node: Node) -> bool:
         return node.op is not Op.REDUCE and not self._is_parents(node)
@@ -88,9 +95,8 @@ class Placement(Rewriter):
                 return self._search(node)
             case Op.REDUCE:
                 return self._reduction(node)
-            case Op.PREFIX:
+            case Op.PREFIX:  # a term past the last point needs no mask, as no real point comes after it
                 term = self(node.args[0])
-                term = logic.choose(self.has_point, term, constant(0, term.dtype))
                 loops = frozenset(loop for sweep in self.plan.sweeps for loop in sweep.loops)
                 return make(Op.PREFIX, node.dtype, (term,), bounds=(node.low, node.high), indices=loops)
         return super().visit(node)
@@ -110,6 +116,12 @@ class Placement(Rewriter):
 
     def _is_parents(self, node: Node) -> bool:
         return self.parent is not None and node.indices.isdisjoint(self.own)
+
+    def _has_first(self, idle: Sequence[Node], kept: frozenset[Index]) -> Node:
+        """Whether the thread has a point where all of `idle` are 0, with no loop that it does not need."""
+        steps = (step for value in idle if value.low == 0 for step in _steps_at_zero(value))
+        at_start = Rewriter(self.notes, {step: ZERO for step in steps if step.data not in kept})
+        return at_start(logic.all_of(self.has_point, *(integers.equal(value, ZERO) for value in idle)))
 
     def _within(self, sweep: Sweep) -> Placement:
         return Placement(self.formula, replace(self.plan, sweeps=[sweep]), self)
@@ -152,30 +164,18 @@ class Placement(Rewriter):
         sweep = self.plan.share(index, count) or _loop(index, count)
         inner = self._within(sweep)
         keep, term, position = map(inner, node.args[1:])
-        args = (sweep.limit, logic.all_of(sweep.is_live, keep), term, position)
+        if node.data.kind != "sum" or not _is_zero_unless(sweep.is_live, term):
+            keep = logic.all_of(sweep.is_live, keep)
+        args = (sweep.limit, keep, term, position)
         return reductions.build(Reduction(node.data.kind, sweep.loops), node, args)
 
     def _count(self, count: Node) -> Node:
         """A thread with no real work must not loop up to whatever its indices happen to give."""
         return logic.choose(self(all_live(count.indices)), self(count), ZERO)
 
-    def _effect(self, effect: Effect) -> Effect:
-        if isinstance(effect, Loop):
-            sweep = _loop(effect.index, self._count(effect.count))
-            effects = self._within(sweep).effects(effect.effects)
-            return Loop(sweep.loops[0], sweep.limit, tuple(effects))
-        conditions = [effect.active]
-        if not effect.is_atomic and not self.parent:  # of the points that store the same, the first will do
-            used = frozenset[Index]().union(*(node.indices for node in effect.nodes))
-            unused = (index for index in self.formula.over if index not in used)
-            conditions += [integers.equal(index_value(index), ZERO) for index in unused]
-        position = (self.offset(effect.tensor, effect.position),)
-        active = logic.all_of(self.has_point, self(logic.all_of(*conditions)))
-        return replace(effect, position=position, value=self(effect.value), active=active)
-
 
 def reads_written(roots: Iterable[Node]) -> bool:
-    """Whether some of `roots` read a tensor that the operation also writes."""
+    """Whether some of `roots` read a tensor that their stage also writes."""
     return any(isinstance(node.data, Tensor) and node.data.is_written for node in walk(roots))
 
 
@@ -193,15 +193,32 @@ def pack_start(tensor: Tensor, offset: Node, active: Node) -> Node | None:
     return None if any(map(lane_of, start.terms)) or start.multiple % unit else start.node()
 
 
+def _steps_at_zero(value: Node) -> Iterator[Node]:
+    """The indices of unrolled loops that must be 0 for `value` to be its lowest."""
+    if value.op is Op.INDEX and value.data.is_unrolled:
+        yield value
+    elif value.op is Op.ASSUME and value.args[0].low == value.low:
+        yield from _steps_at_zero(value.args[0])
+    elif value.op is Op.SUM and not value.wraps and min(value.data[0]) > 0:
+        yield from (step for term in value.args for step in _steps_at_zero(term))
+
+
 def _without_idle_choice(node: Node) -> Node:
     """A choice between a load and 0 is the load, if that is only active when it is chosen."""
     if node.op is Op.SELECT:
         condition, a, b = node.args
         for load, other, when in (a, b, condition), (b, a, logic.negate(condition)):
-            is_or_zero = load.op is Op.LOAD and other == constant(0, other.dtype)
-            if is_or_zero and set(logic.parts_of(when)) <= set(logic.parts_of(load.args[1])):
+            if load.op is Op.LOAD and other == constant(0, other.dtype) and _is_zero_unless(when, load):
                 return load
     return node
+
+
+def _is_zero_unless(condition: Node, value: Node) -> bool:
+    """Whether `value` is a load that is only active under `condition`, or a product of such."""
+    is_float_product = value.op is Op.OPERATOR and value.data == "*"
+    if is_float_product or value.op in (Op.CONVERT, Op.PRODUCT):
+        return all(_is_zero_unless(condition, arg) for arg in value.args)
+    return value.op is Op.LOAD and set(logic.parts_of(condition)) <= set(logic.parts_of(value.args[1]))
 
 
 def _loop(index: Index, count: Node) -> Sweep:

@@ -43,6 +43,11 @@ def largest(counts: Iterable[Node]) -> Node:
     return integers.larger(largest(distinct[:half]), largest(distinct[half:]))
 
 
+def divides(part: Node, whole: Node) -> bool:
+    """Whether `whole` is a multiple of `part` in every call, so that no thread is left over."""
+    return part.is_constant and whole.multiple % part.data == 0
+
+
 def host_knows(node: Node) -> bool:
     """Whether a value of the formula is a short expression that the host can work out."""
     nodes = list(walk([node]))

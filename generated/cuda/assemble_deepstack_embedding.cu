@@ -63,10 +63,9 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
     }
     #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
-      const bool is_real = slot * 32 < left;
       #pragma unroll
       for (int lane = 0; lane < 2; ++lane) {
-        count_in_block.add(is_real & (input_ids_pack[slot][lane] == image_token_id));
+        count_in_block.add(input_ids_pack[slot][lane] == image_token_id);
       }
     }
   }
@@ -109,10 +108,9 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
     int32_t count_in_warp[8];
     #pragma unroll
     for (int slot = 0; slot < 4; ++slot) {
-      const bool is_real = slot * 32 < left;
       #pragma unroll
       for (int lane = 0; lane < 2; ++lane) {
-        count_in_warp[slot * 2 + lane] = is_real & (input_ids_pack[slot][lane] == image_token_id);
+        count_in_warp[slot * 2 + lane] = input_ids_pack[slot][lane] == image_token_id;
       }
     }
     __shared__ int32_t count_of_warp[32];
@@ -161,8 +159,7 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
     }
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const bool is_real = slot * 32 < left;
-      count_in_block.add(is_real && input_ids_value[slot] == image_token_id);
+      count_in_block.add(input_ids_value[slot] == image_token_id);
     }
   }
   ks::merge_in_group<1>(512, count_in_block);
@@ -205,8 +202,7 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
     int32_t count_in_warp[8];
     #pragma unroll
     for (int slot = 0; slot < 8; ++slot) {
-      const bool is_real = slot * 32 < left;
-      count_in_warp[slot] = is_real && input_ids_value[slot] == image_token_id;
+      count_in_warp[slot] = input_ids_value[slot] == image_token_id;
     }
     __shared__ int32_t count_of_warp[32];
     ks::scan_warp<8, 1>(count_in_warp, count_of_warp);
@@ -230,10 +226,8 @@ extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_s
     const int32_t* input_ids,
     const float16* deepstack_features,
     float16* deepstack_embeds,
-    int64_t* images_before,
+    const int64_t* images_before,
     int64_t image_token_id,
-    int32_t batch,
-    int32_t seq_len,
     int32_t image_rows
 ) {
   ks::wait_for_previous_kernel();
@@ -241,9 +235,8 @@ extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_s
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 128 + thread;
   const int32_t row = int32_t(worker >> 9);
-  if (row >= int64_t(batch) * seq_len) return;
+  const int64_t image = ks::load_index(images_before + row);
   const int32_t input_ids_value = ks::load_index(input_ids + row);
-  const int64_t image = ks::load(images_before + row, input_ids_value == image_token_id && 0 < image_token_id);
   const int32_t first_pack = int32_t(worker & 511);
   const bool holds = image >= 0 && image < image_rows && input_ids_value == image_token_id && 0 < image_token_id;
   const ks::Pack<float16, 8> deepstack_features_pack = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8), holds);

@@ -93,19 +93,11 @@ extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage1_k
       new_row_ids[lane] = call + params_head_offsets_pack[slot][lane];
     }
     ks::store_pack(row_ids + (int64_t(block) * 512 + quotient * 16 + first_pack * 2 + slot * 8), new_row_ids);
-    #pragma unroll
-    for (int lane = 0; lane < 2; ++lane) {
-      const int32_t head = first_pack * 2 + slot * 8 + lane;
-      const bool holds = (s == int32_t(int64_t(seq_len) - 1)) & (head == 0);
-      ks::store<int32_t>(next_token_history + (int64_t(b) * 2 + 1), token_ids_value, holds);
-    }
-    #pragma unroll
-    for (int lane = 0; lane < 2; ++lane) {
-      const int32_t head = first_pack * 2 + slot * 8 + lane;
-      const bool holds = (s == int32_t(int64_t(seq_len) - 1)) & (head == 0);
-      ks::store<int32_t>(next_token_history + int64_t(b) * 2, value, holds);
-    }
   }
+  const int32_t head = first_pack * 2;
+  const bool holds = head == 0 && s == int32_t(int64_t(seq_len) - 1);
+  ks::store<int32_t>(next_token_history + (int64_t(b) * 2 + 1), token_ids_value, holds);
+  ks::store<int32_t>(next_token_history + int64_t(b) * 2, value, holds);
 }
 
 // map over {b: batch, k: context}

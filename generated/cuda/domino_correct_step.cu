@@ -57,10 +57,9 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
-  const int64_t row_read = ks::min<int64_t>(row, int64_t(batch) * 256 - 1);
-  const int32_t b = int32_t(ks::remainder_by(row_read, batch, batch_reciprocal));
-  const int32_t r = int32_t(ks::quotient_by(row_read, batch, batch_reciprocal));
-  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), layout_z_row >= 0 && layout_z_row < z_rows);
+  const int32_t b = int32_t(ks::remainder_by(row, batch, batch_reciprocal));
+  const int32_t r = int32_t(ks::quotient_by(row, batch, batch_reciprocal));
+  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r));
   ks::Pack<float16, 8> proj_state_weight_pack[4];
   const int32_t member = thread & 31;
   #pragma unroll
@@ -82,9 +81,8 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_ker
   }
   ks::merge_in_group<0>(32, from_state_so_far);
   const float from_state = from_state_so_far.result();
-  const bool is_real_row = row < int64_t(batch) * 256;
-  const bool is_real = member < 1;
-  ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && is_real);
+  const bool is_first = member == 0;
+  ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_first);
 }
 
 // A bundle of 4 neighbouring rows has 32 threads, in packs of 8 neighbouring elements.
@@ -103,13 +101,13 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
   const int32_t quotient = int32_t((int64_t(batch) + 3) >> 2);
-  const int64_t row_read = ks::min<int64_t>(row, int64_t(quotient) * 256 - 1);
-  const int32_t remainder = int32_t(ks::remainder_by(row_read, quotient, quotient_reciprocal));
+  const int32_t remainder = int32_t(ks::remainder_by(row, quotient, quotient_reciprocal));
   const int32_t member = thread & 31;
   const int64_t sum = int64_t(remainder) * 4 + member;
   const int32_t b = int32_t(sum);
-  const int32_t r = int32_t(ks::quotient_by(row_read, quotient, quotient_reciprocal));
-  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), member < 4 && sum < batch && layout_z_row >= 0 && layout_z_row < z_rows);
+  const int32_t r = int32_t(ks::quotient_by(row, quotient, quotient_reciprocal));
+  const bool holds = member < 4 && sum < batch;
+  const float16 z_proj_value = ks::load(z_proj + int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r), holds);
   ks::Pack<float16, 8> proj_state_weight_pack[4];
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
@@ -148,8 +146,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     if (in_bundle == member) from_state = float(from_state_so_far[in_bundle].result());
   }
-  const bool is_real_row = row < int64_t(quotient) * 256;
-  ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), is_real_row && member < 4 && sum < batch);
+  ks::store<float>(scratch_correction + (int64_t(b) * 256 + r), ks::silu(float(z_proj_value) + from_state), holds);
 }
 
 // reduce over {b: batch, p: pool_size}
@@ -165,8 +162,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
     const float* pool_base_logits,
     const float16* pool_codebook,
     float* step_scores,
-    float* scratch_correction,
-    int32_t batch,
+    const float* scratch_correction,
     int32_t pool_rows,
     int32_t layout_logits_row
 ) {
@@ -177,18 +173,17 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
   const int64_t row = int64_t(block) * 8 + quotient;
   const int32_t b = int32_t(row >> 11);
   const int32_t p = int32_t(row & 2047);
-  const bool is_real_row = row < int64_t(batch) * 2048;
-  const float pool_base_logits_value = ks::load(pool_base_logits + int64_t(uint64_t(int64_t(b) * pool_rows) * 2048 + uint64_t(layout_logits_row) * 2048 + p), is_real_row && layout_logits_row >= 0 && layout_logits_row < pool_rows);
+  const float pool_base_logits_value = ks::load(pool_base_logits + int64_t(uint64_t(int64_t(b) * pool_rows) * 2048 + uint64_t(layout_logits_row) * 2048 + p));
   ks::Pack<float16, 8> pool_codebook_pack[2];
   const int32_t member = thread & 15;
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    pool_codebook_pack[slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 2048 + quotient * 256 + member * 8 + slot * 128), is_real_row);
+    pool_codebook_pack[slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 2048 + quotient * 256 + member * 8 + slot * 128));
   }
   ks::Pack<float, 8> scratch_correction_pack[2];
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (b * 256 + member * 8 + slot * 128), is_real_row);
+    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (b * 256 + member * 8 + slot * 128));
   }
   auto bias_so_far = ks::Sum<float>::empty();
   #pragma unroll
@@ -200,10 +195,9 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
   }
   ks::merge_in_group<0>(16, bias_so_far);
   const float bias = bias_so_far.result();
-  __syncthreads();  // the row's one point reads before it stores
   const float score = pool_base_logits_value + bias;
-  const bool is_real = member < 1;
-  ks::store<float>(step_scores + row, score, is_real_row && is_real);
+  const bool is_first = member == 0;
+  ks::store<float>(step_scores + row, score, is_first);
 }
 
 // A bundle of 4 neighbouring rows has 16 threads, in packs of 8 neighbouring elements.
@@ -211,8 +205,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
     const float* pool_base_logits,
     const float16* pool_codebook,
     float* step_scores,
-    float* scratch_correction,
-    int32_t batch,
+    const float* scratch_correction,
     int32_t pool_rows,
     int32_t layout_logits_row
 ) {
@@ -223,23 +216,20 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
   const int64_t row = int64_t(block) * 8 + quotient;
   const int32_t b = int32_t(row >> 9);
   const int32_t member = thread & 15;
-  const int32_t sum = int32_t(row & 511) * 4 + member;
-  const int64_t sum_2 = int64_t(uint64_t(int64_t(b) * pool_rows) * 2048 + uint64_t(layout_logits_row) * 2048 + sum);
-  const bool is_real_row = row < int64_t(batch) * 512;
-  const bool holds = is_real_row && member < 4 && sum < 2048 && layout_logits_row >= 0 && layout_logits_row < pool_rows;
-  const float pool_base_logits_value = ks::load(pool_base_logits + sum_2, holds);
+  const int32_t p = int32_t(row & 511) * 4 + member;
+  const float pool_base_logits_value = ks::load(pool_base_logits + int64_t(uint64_t(int64_t(b) * pool_rows) * 2048 + uint64_t(layout_logits_row) * 2048 + p), member < 4);
   ks::Pack<float16, 8> pool_codebook_pack[4][2];
   #pragma unroll
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     #pragma unroll
     for (int slot = 0; slot < 2; ++slot) {
-      pool_codebook_pack[in_bundle][slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 8192 + quotient * 1024 + in_bundle * 256 + member * 8 + slot * 128), is_real_row);
+      pool_codebook_pack[in_bundle][slot] = ks::load_pack<8>(pool_codebook + (int64_t(block) * 8192 + quotient * 1024 + in_bundle * 256 + member * 8 + slot * 128));
     }
   }
   ks::Pack<float, 8> scratch_correction_pack[2];
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (int64_t(b) * 256 + member * 8 + slot * 128), is_real_row);
+    scratch_correction_pack[slot] = ks::load_pack<8>(scratch_correction + (int64_t(b) * 256 + member * 8 + slot * 128));
   }
   ks::Sum<float> bias_so_far[4];
   #pragma unroll
@@ -265,9 +255,8 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
     if (in_bundle == member) bias = float(bias_so_far[in_bundle].result());
   }
-  __syncthreads();  // the row's one point reads before it stores
   const float score = pool_base_logits_value + bias;
-  ks::store<float>(step_scores + (int64_t(b) * 2048 + sum), score, is_real_row && member < 4 && sum < 2048);
+  ks::store<float>(step_scores + (int64_t(b) * 2048 + p), score, member < 4);
 }
 
 // reduce over {b: batch}
@@ -279,7 +268,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_kernel(
     const int32_t* pool_candidate_ids,
     int32_t* draft_token_ids,
-    float* step_scores,
+    const float* step_scores,
     int32_t token_offset,
     int32_t token_stride
 ) {
@@ -302,8 +291,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_ker
   }
   ks::merge_in_group<0>(128, winner_so_far);
   const int32_t winner = winner_so_far.result();
-  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(row) * 2048 + winner), winner >= 0);
-  __syncthreads();  // the row's one point reads before it stores
-  const bool is_real = member < 1;
-  ks::store<int32_t>(draft_token_ids + (int64_t(row) * token_stride + token_offset), pool_candidate_ids_value, is_real && token_offset >= 0 && token_offset < token_stride);
+  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(row) * 2048 + winner));
+  const bool is_first = member == 0;
+  ks::store<int32_t>(draft_token_ids + (int64_t(row) * token_stride + token_offset), pool_candidate_ids_value, is_first);
 }

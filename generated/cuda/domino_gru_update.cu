@@ -47,11 +47,10 @@ extern "C" __global__ void __launch_bounds__(128) domino_gru_update_kernel(
   const int32_t block = blockIdx.x;
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
-  const int64_t row_read = ks::min<int64_t>(row, int64_t(batch) * 1024 - 1);
-  const int32_t b = int32_t(ks::remainder_by(row_read, batch, batch_reciprocal));
-  const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), token_offset >= 0 && token_offset < token_stride);
+  const int32_t b = int32_t(ks::remainder_by(row, batch, batch_reciprocal));
+  const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset));
   ks::Pack<float16, 8> gru_weight_hh_pack[4];
-  const int32_t g = int32_t(ks::quotient_by(row_read, batch, batch_reciprocal));
+  const int32_t g = int32_t(ks::quotient_by(row, batch, batch_reciprocal));
   const int32_t member = thread & 31;
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
@@ -97,9 +96,8 @@ extern "C" __global__ void __launch_bounds__(128) domino_gru_update_kernel(
   const float z = ks::sigmoid(float(gru_input_table_value) + sum_2);
   const float r = ks::sigmoid(float(gru_input_table_value_3) + sum_3);
   const float n = ks::tanh(float(gru_input_table_value_2) + r * sum_4);
-  const bool is_real_row = row < int64_t(batch) * 1024;
-  const bool is_real = member < 1;
-  ks::store<float16>(h_out + sum, float16((1.0f - z) * n + z * float(h_in_value)), is_real_row && is_real);
+  const bool is_first = member == 0;
+  ks::store<float16>(h_out + sum, float16((1.0f - z) * n + z * float(h_in_value)), is_first);
 }
 
 // A bundle of 4 neighbouring rows has 32 threads, in packs of 8 neighbouring elements.
@@ -120,14 +118,14 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_gru_update_bundled_k
   const int32_t thread = threadIdx.x;
   const int64_t row = int64_t(block) * 4 + (thread >> 5);
   const int32_t quotient = int32_t((int64_t(batch) + 3) >> 2);
-  const int64_t row_read = ks::min<int64_t>(row, int64_t(quotient) * 1024 - 1);
-  const int32_t remainder = int32_t(ks::remainder_by(row_read, quotient, quotient_reciprocal));
+  const int32_t remainder = int32_t(ks::remainder_by(row, quotient, quotient_reciprocal));
   const int32_t member = thread & 31;
   const int64_t sum = int64_t(remainder) * 4 + member;
   const int32_t b = int32_t(sum);
-  const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), member < 4 && sum < batch && token_offset >= 0 && token_offset < token_stride);
+  const bool holds = member < 4 && sum < batch;
+  const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), holds);
   ks::Pack<float16, 8> gru_weight_hh_pack[4];
-  const int32_t g = int32_t(ks::quotient_by(row_read, quotient, quotient_reciprocal));
+  const int32_t g = int32_t(ks::quotient_by(row, quotient, quotient_reciprocal));
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
     gru_weight_hh_pack[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + member * 8 + slot * 256 + 1048576));
@@ -152,11 +150,11 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_gru_update_bundled_k
     gru_weight_hh_pack_3[slot] = ks::load_pack<8>(gru_weight_hh + (g * 1024 + member * 8 + slot * 256 + 2097152));
   }
   const int64_t sum_3 = int64_t(b) * 1024 + g;
-  const float16 h_in_value = ks::load(h_in + sum_3, member < 4 && sum < batch);
-  const bool holds = member < 4 && sum < batch && token >= 0 && token < vocab;
-  const float16 gru_input_table_value = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 1024), holds);
-  const float16 gru_input_table_value_2 = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 2048), holds);
-  const float16 gru_input_table_value_3 = ks::load(gru_input_table + (int64_t(token) * 3072 + g), holds);
+  const float16 h_in_value = ks::load(h_in + sum_3, holds);
+  const bool holds_2 = member < 4 && sum < batch && token >= 0 && token < vocab;
+  const float16 gru_input_table_value = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 1024), holds_2);
+  const float16 gru_input_table_value_2 = ks::load(gru_input_table + (int64_t(token) * 3072 + g + 2048), holds_2);
+  const float16 gru_input_table_value_3 = ks::load(gru_input_table + (int64_t(token) * 3072 + g), holds_2);
   ks::Sum<float> sum_so_far[4];
   #pragma unroll
   for (int in_bundle = 0; in_bundle < 4; ++in_bundle) {
@@ -207,6 +205,5 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_gru_update_bundled_k
   const float z = ks::sigmoid(float(gru_input_table_value) + own);
   const float r = ks::sigmoid(float(gru_input_table_value_3) + own_2);
   const float n = ks::tanh(float(gru_input_table_value_2) + r * own_3);
-  const bool is_real_row = row < int64_t(quotient) * 1024;
-  ks::store<float16>(h_out + sum_3, float16((1.0f - z) * n + z * float(h_in_value)), is_real_row && member < 4 && sum < batch);
+  ks::store<float16>(h_out + sum_3, float16((1.0f - z) * n + z * float(h_in_value)), holds);
 }

@@ -34,7 +34,7 @@ extern "C" __global__ void __launch_bounds__(512) domino_select_first_proposal_k
   auto winner_so_far = ks::ArgExtreme<float, true, int32_t>::empty();
   const int32_t row = blockIdx.x;
   const int32_t member = threadIdx.x;
-  const ks::Pack<float, 4> pool_base_logits_pack = ks::load_pack<4>(pool_base_logits + int64_t(uint64_t(int64_t(row) * pool_rows) * 2048 + member * 4), 0 < pool_rows);
+  const ks::Pack<float, 4> pool_base_logits_pack = ks::load_pack<4>(pool_base_logits + int64_t(uint64_t(int64_t(row) * pool_rows) * 2048 + member * 4));
   #pragma unroll
   for (int lane = 0; lane < 4; ++lane) {
     const int32_t k = member * 4 + lane;
@@ -42,10 +42,6 @@ extern "C" __global__ void __launch_bounds__(512) domino_select_first_proposal_k
   }
   ks::merge_in_group<0>(512, winner_so_far);
   const int32_t winner = winner_so_far.result();
-  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(row) * 2048 + winner), winner >= 0);
-  #pragma unroll
-  for (int slot = 0; slot < 4; ++slot) {
-    const int32_t pack = member + slot * 512;
-    ks::store<int32_t>(draft_token_ids + (int64_t(row) * token_stride + token_offset), pool_candidate_ids_value, token_offset >= 0 && token_offset < token_stride && pack == 0);
-  }
+  const int32_t pool_candidate_ids_value = ks::load(pool_candidate_ids + (int64_t(row) * 2048 + winner));
+  ks::store<int32_t>(draft_token_ids + (int64_t(row) * token_stride + token_offset), pool_candidate_ids_value, member == 0);
 }

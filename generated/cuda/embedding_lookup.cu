@@ -34,8 +34,6 @@ extern "C" __global__ void __launch_bounds__(128) embedding_lookup_kernel(
     const int32_t* input_ids,
     const float16* embedding_table,
     float16* output,
-    int32_t batch,
-    int32_t seq_len,
     int32_t vocab
 ) {
   ks::wait_for_previous_kernel();
@@ -43,7 +41,6 @@ extern "C" __global__ void __launch_bounds__(128) embedding_lookup_kernel(
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 128 + thread;
   const int32_t row = int32_t(worker >> 9);
-  if (row >= int64_t(batch) * seq_len) return;
   const int32_t token = ks::load_index(input_ids + row);
   const int32_t first_pack = int32_t(worker & 511);
   const ks::Pack<float16, 8> embedding_table_pack = ks::load_pack<8>(embedding_table + (int64_t(token) * 4096 + first_pack * 8), token >= 0 && token < vocab);

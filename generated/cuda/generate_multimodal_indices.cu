@@ -21,9 +21,10 @@
 #include "device-helpers.cuh"
 
 // scan over {b: batch, s: seq_len}
-//   is_image = given(image_token_id) and input_ids[b, s] == image_token_id >= 0
-//   is_audio = given(audio_token_id) and input_ids[b, s] == audio_token_id >= 0
-//   multimodal_indices[b, s] = prefix_sum(is_image) if is_image else prefix_sum(is_audio) if is_audio else 0
+//   is_image = given(image_token_id) and input_ids[b, s] == image_token_id
+//   is_audio = given(audio_token_id) and input_ids[b, s] == audio_token_id
+//   number = prefix_sum(is_image) if is_image else prefix_sum(is_audio) if is_audio else 0
+//   multimodal_indices[b, s] = number if input_ids[b, s] >= 0 else 0
 
 // A thread takes 2 packs of 4 neighbouring points.
 extern "C" __global__ void __launch_bounds__(128) generate_multimodal_indices_kernel(

@@ -57,7 +57,7 @@ class Group:
 
     @property
     def has_row(self) -> Node:
-        if self.rows_per_block == ONE:
+        if sizes.divides(self.rows_per_block, self.rows):
             return TRUE
         return self.job.named(integers.less(self.row, self.rows), "is_real_row")
 
@@ -78,7 +78,9 @@ class Group:
         sweeps = [Sweep({}, self.has_row), Sweep(values, is_readable)]
         if self.bundle > 1:
             last = integers.add(integers.scale(values.pop(indices[-1]), self.bundle), in_bundle)
-            in_range = integers.less(in_bundle, constant(self.bundle)), integers.less(last, counts[-1])
+            in_range = [integers.less(in_bundle, constant(self.bundle))]
+            if not sizes.divides(constant(self.bundle), counts[-1]):
+                in_range.append(integers.less(last, counts[-1]))
             value = integers.assume_below(last, counts[-1])
             sweeps.append(Sweep({indices[-1]: value}, logic.all_of(is_readable, *in_range)))
         return sweeps
@@ -86,6 +88,8 @@ class Group:
     def sweep(self, indices: Sequence[Index], counts: Sequence[Node], width: int) -> Sweep:
         """Equal extents give equal sweeps, so what a reduction has loaded is still there for the stores."""
         named, unroll = self.job.named, _unroll(self.job)
+        if not indices:
+            return Sweep({}, named(integers.equal(self.member, ZERO), "is_first"))
         packs, size = sizes.total(counts), integers.multiply(self.in_block, self.blocks)
         steps = -(-packs.high // size.low)
         lane, lanes = unrolled(Run.LANES, width)
@@ -95,7 +99,7 @@ class Group:
             start = Index("start", packs, Run.LOOP, integers.scale(size, unroll))
             first, limit, loops = integers.add(index_value(start), first), packs, (start, *loops)
         pack = named(integers.add(first, integers.multiply(slot, size)), "pack")
-        is_even = packs.is_constant and size.is_constant and packs.data % (size.data * unroll) == 0
+        is_even = packs.is_constant and sizes.divides(integers.scale(size, unroll), packs)
         is_live = TRUE if is_even else named(integers.less(pack, packs), "is_real")
         return Sweep(unflatten(pack, indices, counts, lane), is_live, loops, limit)
 

@@ -62,7 +62,9 @@ def _kernel(job: Job, width: Width) -> Kernel:
         )
         first = job.named(integers.remainder(worker, constant(per_row)), "first_pack")
         blocks = integers.ceil_div(integers.scale(rows, per_row), constant(threads))
-        has_row, sweeps = integers.less(row, rows), [Sweep(unflatten(row, over[:split], counts[:split]))]
+        is_even = sizes.divides(constant(threads), integers.scale(rows, per_row))
+        has_row = TRUE if is_even else integers.less(row, rows)
+        sweeps = [Sweep(unflatten(row, over[:split], counts[:split]))]
         pack = integers.add(first, integers.scale(slot, per_row))
         is_live = job.named(integers.less(pack, packs), "is_real")
     else:

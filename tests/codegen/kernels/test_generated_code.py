@@ -16,10 +16,19 @@ ROWS = {"r": "rows", "c": "width"}
 def code(tmp_path):
     """The statements of the first kernel of a formula from x to y, with no comments."""
 
-    def build(body, dtype="float32", inputs=(), width=None, template="map", **variant):
+    def build(body, dtype="float32", inputs=(), width=None, template="map", requires=(), **variant):
         tensor, statics = f"{dtype}[rows, width]", {"width": width} if width else {}
         inputs = {"x": tensor, **dict(inputs)}
-        path = write_spec(tmp_path, body, inputs, {"y": tensor}, ROWS, template, static=list(statics))
+        path = write_spec(
+            tmp_path,
+            body,
+            inputs,
+            {"y": tensor},
+            ROWS,
+            template,
+            static=list(statics),
+            requires=list(requires),
+        )
         source = build_program(load_spec(path), Variant(statics=statics, **variant)).source
         return re.sub(r"//.*", "", source.split('extern "C"')[1])
 
@@ -76,6 +85,49 @@ def test_no_thread_divides_by_a_size_that_the_compiler_or_the_host_knows(code, w
 def test_a_read_that_is_provably_inside_has_no_bounds_check(code):
     assert ">= 0" not in code("y[r, c] = x[r, width - 1 - c]", width=64)
     assert ">= 0" in code("y[r, c] = x[r, width - 2 - c]", width=64)
+
+
+@pytest.mark.parametrize(
+    ("requires", "checks"),
+    [
+        ([], {"at >= 0", "at < rows"}),
+        (["0 <= at < rows"], set()),
+        (["at > 3", "rows - 2 >= at"], set()),
+        (["at == rows - 1"], {"at >= 0"}),
+        (["-1 <= at <= rows"], {"at >= 0", "at < rows"}),
+        (["at >= 0 or rows > at"], {"at >= 0", "at < rows"}),
+        (["width != 64 or at >= 0", "width == 64 or at < rows"], {"at < rows"}),
+    ],
+)
+def test_a_kernel_checks_only_the_bounds_that_requires_leaves_open(code, requires, checks):
+    text = code("y[r, c] = x[at, c]", inputs={"at": "int32"}, width=64, requires=requires)
+    assert set(re.findall(r"at >= 0|at < rows", text)) == checks
+
+
+@pytest.mark.parametrize(("width", "has_spare_threads"), [(1024, False), (520, True)])
+def test_only_a_grid_with_spare_threads_turns_them_away(code, width, has_spare_threads):
+    assert ("return;" in code("y[r, c] = x[r, c]", width=width)) == has_spare_threads
+
+
+def test_a_store_that_a_whole_row_shares_is_in_no_loop(code):
+    text = code("y[r, c] = x[r, c]\ny[r, 0] = 1", width=64, knobs={"unroll": 2})
+    assert re.search(r"^  ks::store<float>\(y \+ .* == 0\);", text, re.MULTILINE)
+
+
+def test_a_stage_reads_what_an_earlier_one_stored_as_it_reads_an_input(tmp_path):
+    (path := tmp_path / "two.yaml").write_text("""
+        name: two
+        inputs: {x: "float32[rows, 512]"}
+        outputs: {y: "float32[rows]"}
+        scratch: {squares: "float32[rows, 512]"}
+        reference: y = (x * x).sum(1)
+        kernel:
+          - {template: map, over: {r: rows, c: 512}, body: "squares[r, c] = x[r, c] * x[r, c]"}
+          - {template: reduce, over: {r: rows}, body: "y[r] = sum(squares[r, k] for k in range(512))"}
+    """)
+    second = build_program(load_spec(path), Variant()).source.split('extern "C"')[2]
+    assert "const float* squares" in second
+    assert "__syncthreads" not in second
 
 
 def test_the_names_of_the_spec_and_of_the_formula_are_kept(code):
