@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from kernspec.codegen.model import Scenario
+from kernspec.codegen.model import Scenario, Spec
 from kernspec.codegen.syntax import Expr
 from kernspec.conformance.values import Style
 
@@ -39,3 +39,8 @@ class Case:
     passes_outputs: bool = True  # else the call allocates them
     passes_scratch: bool = False
     sm_count: int | None = None  # few SMs make a grid-stride loop go round at small sizes
+
+    def is_worked_example(self, spec: Spec) -> bool:
+        """Whether it lists the elements of a tensor, so that no size can change."""
+        listed = (spec.arguments[name] for name in self.scenario.values if name in spec.arguments)
+        return bool(self.scenario.expect) or any(each.is_tensor for each in listed)

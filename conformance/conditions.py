@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from kernspec.codegen.errors import SpecError
 from kernspec.codegen.host import evaluate
 from kernspec.codegen.model import Spec
-from kernspec.codegen.partial import Facts, decide, presence, reads
+from kernspec.codegen.partial import conjuncts, presence, reads
 from kernspec.codegen.shapes import known_names
 from kernspec.codegen.syntax import Expr
 from kernspec.conformance.case import Case
@@ -64,6 +63,7 @@ def conditions_of(spec: Spec, case: Case) -> list[Expr]:
         if name in case.aliased:
             twins = zip(argument.shape, spec.arguments[case.aliased[name]].shape or (), strict=False)
             texts += [f"({axis}) == ({twin})" for axis, twin in twins if axis != twin]
+            texts += [f"({axis}) > 0" for axis in argument.shape]  # empty tensors share no memory
     return list(dict.fromkeys(part for text in texts for part in _split(spec, scenario.given, text)))
 
 
@@ -71,23 +71,5 @@ def conditions_of(spec: Spec, case: Case) -> list[Expr]:
 def _split(spec: Spec, given: frozenset[str], text: str) -> tuple[Expr, ...]:
     """The parts of a condition that must each hold, without those on names that this call lacks."""
     facts, known = presence(spec, given), known_names(spec, given)
-    parts = _conjuncts(Expr(text).tree, facts)
+    parts = conjuncts(Expr(text).tree, facts)
     return tuple(Expr(ast.unparse(part)) for part in parts if all(n.id in known for n in reads(part, facts)))
-
-
-def _conjuncts(node: ast.expr, facts: Facts) -> Iterator[ast.expr]:
-    match node:
-        case _ if decide(node, facts):
-            pass
-        case ast.BoolOp(ast.And(), operands):
-            for operand in operands:
-                yield from _conjuncts(operand, facts)
-        case ast.BoolOp(ast.Or(), operands) if (
-            len(left := [each for each in operands if decide(each, facts) is None]) == 1
-        ):
-            yield from _conjuncts(left[0], facts)
-        case ast.Compare(first, operators, rest):
-            for operator, (a, b) in zip(operators, itertools.pairwise([first, *rest]), strict=True):
-                yield ast.Compare(a, [operator], [b])
-        case _:
-            yield node

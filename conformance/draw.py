@@ -84,6 +84,14 @@ def draw_case(spec: Spec, case: Case) -> Inputs:
     raise NoValidCaseError(f"{spec.name}: found no inputs for case {case.name} that meet {unmet}")
 
 
+def can_draw(spec: Spec, case: Case) -> bool:
+    try:
+        draw_case(spec, case)
+    except NoValidCaseError:
+        return False
+    return True
+
+
 def _present(spec: Spec, case: Case) -> list[Argument]:
     return [
         each for each in spec.with_role(Role.INPUT) if not each.optional or each.name in case.scenario.given

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,16 +13,14 @@ from kernspec.codegen.inference import example_steps
 from kernspec.codegen.loader import load_inference_dims
 from kernspec.codegen.model import Scenario, Spec
 from kernspec.codegen.program import Program
-from kernspec.codegen.syntax import Expr
 from kernspec.conformance.case import Case
-from kernspec.conformance.draw import NoValidCaseError, completed, draw_case
-from kernspec.conformance.plan import Group, drawn_cases, dynamic_sizes, groups_of, varied
+from kernspec.conformance.draw import can_draw, completed
+from kernspec.conformance.launches import drawn_launch_cases
+from kernspec.conformance.plan import FIRST_GROUPS, Group, drawn_cases, dynamic_sizes, groups_of, varied
 from kernspec.conformance.values import Style
 
 REFUSALS = "requires"
 LISTED = "cases."
-FIRST_GROUPS = 2  # dense, with whole vectors and without: they take the recipes and the costly launches
-SM_COUNT = 4  # assumed where a launch depends on it; the smallest Jetson has as many
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def group_cases(spec: Spec, base: Case, program: Program | None, count: int) -> 
     if base.seed[-1] < FIRST_GROUPS:
         yield from _recipe_cases(spec, base)
     if program:
-        yield from _launch_cases(spec, base, program)
+        yield from drawn_launch_cases(spec, base, program)
 
 
 def refusal_case(spec: Spec, position: int, seed: int) -> Case | None:
@@ -74,11 +71,8 @@ def refusal_case(spec: Spec, position: int, seed: int) -> Case | None:
     scenarios += [Scenario("", each.dtypes, given=each.given) for each in reversed(combinations(spec))]
     for scenario in itertools.islice(scenarios, 16):
         case = Case(f"{REFUSALS}.{position + 1}", scenario, (seed, position), Style.EDGES, breaks=position)
-        try:
-            draw_case(spec, case)
-        except NoValidCaseError:
-            continue
-        return case
+        if can_draw(spec, case):
+            return case
     return None
 
 
@@ -96,27 +90,3 @@ def _recipe_cases(spec: Spec, base: Case) -> Iterator[Case]:
     for index, (recipe, dims) in enumerate(dict.fromkeys(step for step in steps if step[1])):
         scenario = dataclasses.replace(base.scenario, values={**base.scenario.values, **dict(dims)})
         yield varied(base, f"{recipe}{index}", index, scenario=scenario)
-
-
-def _launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Case]:
-    """Sizes for each launch that only some sizes get: at the brink of its condition, and well inside it."""
-    dims = dynamic_sizes(spec, base)
-    texts = dict.fromkeys(launch.when.text for launch in program.launches if launch.when)
-    for position, text in enumerate(texts if dims else ()):
-        condition = Expr(re.sub(r"\bsm_count\b", str(SM_COUNT), text))
-        involved = [dim for dim in dims if dim in condition.names] or dims
-        for step, size in enumerate((None, 1000, 4096 + 515, 3 * 4096 + 8)):
-            index = position + step + base.seed[-1]
-            if base.seed[-1] >= FIRST_GROUPS and step not in (0, 1 + base.seed[-1] % 3):
-                continue
-            # The other sizes matter too: a launch for `n == 0` still has rows to go through.
-            among = ([dim for dim in dims if dim not in involved] or dims) if step == 2 else involved
-            case = varied(
-                base,
-                f"launch{position}{'abcd'[step]}",
-                index,
-                wishes={among[index % len(among)]: size} if size else {},
-                conditions=(condition,),
-                largest=2**20 if base.seed[-1] < FIRST_GROUPS and not size else 2**16,
-            )
-            yield dataclasses.replace(case, sm_count=SM_COUNT if condition.text != text else case.sm_count)

@@ -22,6 +22,7 @@ from kernspec.conformance.usage import size_names, through_defines
 from kernspec.conformance.values import Style
 
 DEFAULT_CASES = 12
+FIRST_GROUPS = 2  # dense, with whole vectors and without: they take the recipes and the costly launches
 MAX_FLAGS = 3  # the static bools that are tried in every combination
 
 _EDGE_SIZES = (7, 257, 33, 9, 255, 31)  # one either side of a vector, a warp and a block

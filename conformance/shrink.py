@@ -21,10 +21,7 @@ REDRAWS = 6  # a smaller case has other values, which may miss the fault
 
 def shrink(spec: Spec, case: Case, fails: Callable[[Case], bool]) -> Case:
     """The last case that `fails` held for, or `case` itself."""
-    listed = [
-        name for name in case.scenario.values if name in spec.arguments and spec.arguments[name].is_tensor
-    ]
-    if listed or case.scenario.expect or case.breaks is not None:
+    if case.is_worked_example(spec) or case.breaks is not None:
         return case
     return _Shrinker(spec, case, fails).run()
 

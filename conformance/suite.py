@@ -16,6 +16,7 @@ from kernspec.conformance.calls import Trial
 from kernspec.conformance.case import Case
 from kernspec.conformance.draw import Inputs, NoValidCaseError
 from kernspec.conformance.failure import Failure, describe_case, replay_command
+from kernspec.conformance.launches import listed_launch_cases
 from kernspec.conformance.parts import Part, group_cases, listed_case, refusal_case
 from kernspec.conformance.plan import DEFAULT_CASES, Group, settled, varied
 from kernspec.conformance.shrink import shrink
@@ -96,7 +97,7 @@ def no_valid_case(spec: Spec, outcome: Outcome) -> str:
 def trials_of(spec: Spec, part: Part, settings: Settings, undrawn: list[str]) -> Iterator[Trial]:
     """The cases of `part` that can be drawn. An entry of `tests.cases` that cannot be is an error."""
     if part.scenario:
-        yield Trial(spec, listed_case(spec, part.scenario, settings.seed))
+        yield from _listed_trials(spec, part.scenario, settings)
         return
     for case in _cases_of(spec, part, settings, undrawn):
         if settings.selects(case.name):
@@ -105,6 +106,15 @@ def trials_of(spec: Spec, part: Part, settings: Settings, undrawn: list[str]) ->
             except NoValidCaseError:
                 continue  # the group's static values rule out this size or this launch
             yield trial
+
+
+def _listed_trials(spec: Spec, scenario: Scenario, settings: Settings) -> Iterator[Trial]:
+    listed = Trial(spec, listed_case(spec, scenario, settings.seed))
+    yield listed
+    if not listed.case.is_worked_example(spec) and not scenario.setup:
+        program = program_for(spec, _variant_of(listed, settings))
+        cases = listed_launch_cases(spec, listed.case, listed.inputs.values, program)
+        yield from (Trial(spec, case) for case in cases if settings.selects(case.name))
 
 
 def _cases_of(spec: Spec, part: Part, settings: Settings, undrawn: list[str]) -> Iterator[Case]:

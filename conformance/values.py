@@ -185,4 +185,5 @@ def _plant_specials(rng: np.random.Generator, array: Array, domain: Domain) -> N
     _sprinkle(rng, rows, specials, min(0.25, 1 / rows.shape[1]))
     rows[rng.integers(len(rows)), rng.choice([0, -1])] = rng.choice(specials)
     if len(rows) > 2:
-        rows[rng.integers(len(rows))] = rng.choice(specials)
+        whole = rng.choice(len(rows), len(rows) // 3, replace=False)
+        rows[whole] = np.resize(rng.permutation(specials), len(whole))[:, None]

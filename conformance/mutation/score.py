@@ -11,6 +11,7 @@ from kernspec.codegen.choices import example_variants
 from kernspec.codegen.errors import DeviceError
 from kernspec.codegen.model import Spec
 from kernspec.conformance.mutation.campaign import Finding, Verdict, findings, mutants_in
+from kernspec.conformance.mutation.equivalent import equivalents_of
 from kernspec.conformance.suite import Settings
 from kernspec.conformance.workers import run_tasks, worker_count, worker_spec
 from kernspec.runtime.variants import program_for
@@ -41,7 +42,7 @@ class Score:
 
     @property
     def equivalents(self) -> list[Finding]:
-        listed = self.spec.tests.equivalent
+        listed = equivalents_of(self.spec)
         return [
             each
             for each in self._with(Verdict.SURVIVED)

@@ -8,9 +8,10 @@ from kernspec.codegen.choices import combinations
 from kernspec.codegen.loader import load_inference_dims, load_spec
 from kernspec.codegen.variant import Layout
 from kernspec.conformance.conditions import holds
-from kernspec.conformance.parts import SM_COUNT, parts_of
+from kernspec.conformance.parts import parts_of
 from kernspec.conformance.suite import Settings, trials_of
 from kernspec.conformance.values import bits_of
+from kernspec.runtime.cpu import SM_COUNT
 from kernspec.runtime.operation import Operation
 from kernspec.runtime.variants import program_for
 
@@ -77,6 +78,19 @@ def test_every_launch_of_a_program_has_a_case(name):
     assert launched == present
 
 
+def test_a_listed_case_is_varied_until_each_of_its_launches_has_run():
+    spec, trials = planned("domino_correct_step")
+    listed = [trial for trial in trials if trial.case.name.startswith("cases.real_size")]
+    (program,) = {
+        repr(each.variant(Operation(spec))): program_for(spec, each.variant(Operation(spec)))
+        for each in listed
+    }.values()
+    calls = [{**trial.inputs.values, "sm_count": trial.case.sm_count or SM_COUNT} for trial in listed]
+    assert len(program.launches) == 5
+    for launch in program.launches:
+        assert any(holds(launch.when or launch.grid[0], each) and each["batch"] for each in calls)
+
+
 def test_a_product_of_matrices_stays_small_enough_for_the_checked_run():
     _, trials = planned("domino_gru_update")
     drawn = [trial.inputs.arguments for trial in valid(trials) if not trial.case.name.startswith("cases.")]
@@ -91,10 +105,6 @@ def test_a_permitted_aliasing_has_cases_in_one_memory(spec_of):
         reference: y = 2 * x
         kernel: {template: map, over: {i: n}, body: "y[i] = 2 * x[i]"}
     """)
-    trials = [
-        trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu", cases=1), [])
-    ]
-    assert {trial.variant(Operation(spec)).aliased for trial in trials} == {
-        frozenset(),
-        frozenset({("y", "x")}),
-    }
+    trials = [trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu"), [])]
+    aliasings = {(bool(trial.case.aliased), trial.variant(Operation(spec)).aliased) for trial in trials}
+    assert aliasings == {(False, frozenset()), (True, frozenset({("y", "x")}))}
