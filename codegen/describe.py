@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from kernspec.codegen import prose
 from kernspec.codegen.model import (
@@ -18,6 +20,8 @@ from kernspec.codegen.model import (
     TypeVariable,
 )
 from kernspec.codegen.variant import Variant
+
+REQUIRED = inspect.Parameter.empty
 
 
 def declaration(argument: Argument) -> str:
@@ -56,12 +60,17 @@ def keyword_types(spec: Spec) -> list[TypeVariable]:
     return [variable for name, variable in spec.types.items() if not variable.rule and name not in used]
 
 
-def default_of(parameter: Parameter) -> str | None:
-    """The Python text of a parameter's default, or None when a call must pass it."""
+def default_of(parameter: Parameter) -> Any:
+    """What a parameter is when a call leaves it out, or REQUIRED when no call may."""
     if parameter.role is not Role.INPUT or all(argument.optional for argument in parameter.arguments):
-        return "None"
-    default = None if parameter.record else parameter.arguments[0].default
-    return None if default is None else repr(default)
+        return None
+    default = parameter.arguments[0].default
+    return REQUIRED if parameter.record or default is None else default
+
+
+def takes_number(tensor: Argument) -> bool:
+    """Whether a Python number may stand for the tensor, which it can for an input of rank 0."""
+    return not tensor.is_written and len(tensor.shape or ()) == tensor.starred
 
 
 def signature(spec: Spec) -> str:
@@ -71,7 +80,7 @@ def signature(spec: Spec) -> str:
         if parameter.role is Role.INPUT:
             default = default_of(parameter)
             words += ["*"] if parameter.keyword_only and "*" not in words else []
-            words.append(parameter.name if default is None else f"{parameter.name}={default}")
+            words.append(parameter.name if default is REQUIRED else f"{parameter.name}={default}")
     outputs = [argument.name for argument in spec.with_role(Role.OUTPUT)]
     result = f"({', '.join(outputs)})" if len(outputs) > 1 else "".join(outputs) or "None"
     return f"{spec.name}({', '.join(words)}) -> {result}"

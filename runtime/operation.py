@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+from kernspec.codegen import describe
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model import Spec
@@ -187,7 +188,7 @@ def _class_for(spec: Spec) -> type[Operation]:
     """Python looks `__call__` up on the class, and a function between it and the binder would cost time."""
     members = {
         "__call__": binder(spec).call,
-        "__doc__": signature.docstring(spec),
+        "__doc__": describe.docstring(spec),
         "__signature__": signature.signature(spec),
     }
     return type(Operation.__name__, (Operation,), members)

@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from kernspec.codegen.describe import takes_number
 from kernspec.codegen.errors import ArgumentError
-from kernspec.codegen.model import Argument, Spec
+from kernspec.codegen.model import Spec
 from kernspec.codegen.variant import ALIGNMENT
 from kernspec.runtime import driver, scalars, streams
 from kernspec.runtime.arrays import library_of
@@ -118,13 +119,9 @@ def _libraries(spec: Spec, values: Mapping[str, Any]) -> dict[str, Library]:
             continue
         if library := library_of(value):
             libraries[name] = library
-        elif not (isinstance(value, int | float) and _takes_number(argument)):
+        elif not (isinstance(value, int | float) and takes_number(argument)):
             raise ArgumentError(
                 f"'{name}' must be an array of NumPy, PyTorch, CuPy, JAX or another library with DLPack, "
                 f"but got {scalars.type_words(value)}"
             )
     return libraries
-
-
-def _takes_number(argument: Argument) -> bool:
-    return not argument.is_written and len(argument.shape or ()) == argument.starred

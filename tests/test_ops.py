@@ -24,6 +24,7 @@ def test_each_built_in_is_an_operation_whose_declared_signature_is_its_real_one(
     assert name in dir(ops)
     tree = ast.parse((ROOT / "generated/ops.py").read_text())
     (typed,) = (node for node in ast.walk(tree) if getattr(node, "name", "") == f"_{name}_operation")
+    assert ast.get_docstring(typed.body[0]).split() == operation.__doc__.split()
     for method in typed.body:
         namespace = {}
         exec(f"from __future__ import annotations\n{ast.unparse(method)}", namespace)
@@ -32,14 +33,16 @@ def test_each_built_in_is_an_operation_whose_declared_signature_is_its_real_one(
         assert [(p.name, p.kind, p.default) for p in declared] == [(p.name, p.kind, p.default) for p in real]
 
 
-@pytest.mark.parametrize("name", builtin_names())
-def test_each_record_is_a_frozen_dataclass_with_the_fields_of_its_spec(name):
-    for record_name, record in getattr(ops, name).records.items():
-        ours = getattr(ops, record_name)
-        assert ours.__dataclass_params__.frozen
-        assert [each.name for each in dataclasses.fields(ours)] == [
-            each.name for each in dataclasses.fields(record)
-        ]
+def test_each_record_is_the_frozen_dataclass_that_its_operation_makes():
+    def described(record):
+        fields = [(each.name, each.default) for each in dataclasses.fields(record)]
+        return record.__dataclass_params__.frozen, fields, record.__doc__.split()
+
+    records = [pair for name in builtin_names() for pair in getattr(ops, name).records.items()]
+    assert records
+    for name, record in records:
+        assert described(getattr(ops, name)) == described(record)
+        assert described(record)[0]
 
 
 def test_the_inference_dims_are_there_and_a_misspelt_name_is_not():

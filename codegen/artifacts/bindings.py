@@ -68,11 +68,11 @@ def _parameters(spec: Spec) -> list[str]:
 
 
 def _parameter(spec: Spec, parameter: Parameter) -> str:
-    first = parameter.arguments[0]
-    annotation = parameter.record.name if parameter.record else _annotation(spec, first)
-    if describe.default_of(parameter) == "None":
+    annotation = parameter.record.name if parameter.record else _annotation(spec, parameter.arguments[0])
+    default = describe.default_of(parameter)
+    if default is None:
         return f"{parameter.name}: {annotation} | None = None"
-    return _declared(parameter.name, annotation, None if parameter.record else first.default)
+    return _declared(parameter.name, annotation, None if default is describe.REQUIRED else default)
 
 
 def _declared(name: str, annotation: str, default: Number | None) -> str:
@@ -90,5 +90,4 @@ def _annotation(spec: Spec, argument: Argument) -> str:
         return number
     if argument.static:
         return "_HostArray"
-    takes_a_number = len(argument.shape) == argument.starred and not argument.is_written
-    return f"_Array | {number}" if takes_a_number else "_Array"
+    return f"_Array | {number}" if describe.takes_number(argument) else "_Array"
