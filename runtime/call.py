@@ -40,19 +40,29 @@ class Call:
         }
 
     @cached_property
+    def layouts(self) -> Mapping[str, Layout]:
+        """Of the tensors that are not dense. It raises ArgumentError for one that no kernel can serve."""
+        for name, view in self.declared_views.items():
+            if self.spec.arguments[name].is_written:
+                overlap.check_distinct_elements(name, view)
+        classes = {name: layouts.classify(view) for name, view in self.declared_views.items()}
+        return {name: layout for name, layout in classes.items() if layout is not Layout.DENSE}
+
+    @cached_property
     def variant(self) -> Variant:
         """It raises ArgumentError for tensors whose places in memory no kernel can serve."""
-        spec, values, views = self.spec, self.values, self.declared_views
-        for name, view in views.items():
-            if spec.arguments[name].is_written:
-                overlap.check_distinct_elements(name, view)
-        classes = {name: layouts.classify(view) for name, view in views.items()}
+        return self.variant_for(self.layouts, overlap.aliases(self.spec, self.declared_views))
+
+    def variant_for(
+        self, not_dense: Mapping[str, Layout], aliased: frozenset[tuple[str, str]] = frozenset()
+    ) -> Variant:
+        spec, values = self.spec, self.values
         return Variant(
             dtypes={name: values[name] for name in spec.types},
             statics={name: values[name] for name in sorted(spec.static) if values[name] is not None},
             given=self.given,
-            layouts={name: layout for name, layout in classes.items() if layout is not Layout.DENSE},
-            aliased=overlap.aliases(spec, views),
+            layouts=not_dense,
+            aliased=aliased,
             wide=any((values[dim] or 0) >= WIDE_DIM for dim in spec.dims if dim not in spec.static),
         )
 

@@ -15,6 +15,7 @@ from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model import Spec
 from kernspec.runtime import reference, signature
+from kernspec.runtime.arrangement import Arrangement
 from kernspec.runtime.binder import binder
 from kernspec.runtime.call import Call, check, refusals_named
 from kernspec.runtime.options import Options
@@ -45,6 +46,7 @@ class Operation:
         self.spec = spec
         self._variants = Variants(spec, options or Options())
         self._plans: dict[Hashable, Plan] = {}
+        self._arrangements: dict[Hashable, Arrangement] = {}
         self._shortcuts: dict[Hashable, tuple[Callable[..., Any], ...]] = {}
         self._placements: dict[Hashable, Any] = {}
         self._results = signature.results_class(spec)
@@ -64,7 +66,7 @@ class Operation:
         parameters = binder(self.spec).gather(*args, **kwargs)
         with refusals_named(self.spec):
             call = check(self.spec, read(self.spec, parameters))
-            passed, plan = call.passed, Plan(call, self._variants)
+            passed, plan = call.passed, self._plan(call)
             if plan.allocations and not passed.library.mutable:
                 raise ArgumentError(f"bind writes into fixed outputs, and {passed.library.name} has none")
             launcher, pointers, outputs = plan.prepare(passed, call.views)
@@ -137,7 +139,7 @@ class Operation:
             plan, views = self._plans.get(key), passed.views
             if plan is None:
                 call = check(self.spec, passed)
-                plan, views = Plan(call, self._variants), call.views
+                plan, views = self._plan(call), call.views
             launcher, pointers, outputs = plan.prepare(passed, views)
         with passed.ordered(outputs):
             launcher(pointers, passed.stream)
@@ -147,6 +149,15 @@ class Operation:
                     remembered.clear()
             self._plans[key] = plan
         return self._returned(outputs, plan, passed)
+
+    def _plan(self, call: Call) -> Plan:
+        key = Arrangement.key(call)
+        arrangement = self._arrangements.get(key)
+        if arrangement is None:
+            if len(self._arrangements) >= MAX_PLANS:
+                self._arrangements.clear()
+            arrangement = self._arrangements[key] = Arrangement(call)
+        return Plan(call, arrangement, self._variants)
 
     def _add_shortcut(self, key: Hashable, plan: Plan, parameters: dict[str, Any]) -> None:
         from kernspec.runtime.torch_shortcuts import shortcut

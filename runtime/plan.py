@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kernspec.codegen.errors import ArgumentError
-from kernspec.codegen.model import Role, Spec
+from kernspec.codegen.model import Role
 from kernspec.codegen.variant import Variant
-from kernspec.runtime import layouts, overlap, streams
-from kernspec.runtime.arrays.view import HOST, Allocator, View, dense_strides
+from kernspec.runtime import overlap, streams
+from kernspec.runtime.arrangement import Arrangement, slot_indices
+from kernspec.runtime.arrays.view import HOST, View
 from kernspec.runtime.call import Call, refusals_named
 from kernspec.runtime.launches import Launcher, Slot, size_launches, value_of
 from kernspec.runtime.passed import Passed
@@ -21,43 +21,21 @@ _WORKSPACE_ALIGNMENT = 256
 _MAX_PLACEMENTS = 64
 
 
-@functools.lru_cache(maxsize=1024)
-def slot_indices(spec: Spec) -> Mapping[str, int]:
-    """Where each tensor's address stands in a call's list of pointers. A program's buffers follow them."""
-    names = (name for name, argument in spec.arguments.items() if argument.is_tensor)
-    return {name: index for index, name in enumerate(names)}
-
-
 class Plan:
     """It holds no array, and knows no address but for its alignment."""
 
-    def __init__(self, call: Call, variants: Variants) -> None:
-        spec, passed = call.spec, call.passed
-        indices = slot_indices(spec)
+    def __init__(self, call: Call, arrangement: Arrangement, variants: Variants) -> None:
         self._variants = variants
-        self._variant = call.variant
+        self._variant = call.variant_for(arrangement.layouts)
         self._values = call.values
-        self._library, self.device = passed.library, passed.device
-        self._views = {
-            name: view._replace(pointer=0, owner=None) for name, view in call.declared_views.items()
-        }
-        self._slots = {
-            name: Slot(indices[name], self._views.get(name) or _fresh(call, name)) for name in call.shapes
-        }
-        self._hazards = tuple(
-            (indices[first], indices[second], low, high)
-            for first, second, low, high in overlap.pairs(spec, self._views)
-        )
+        self._library, self.device = call.passed.library, call.passed.device
+        self._views, self._slots, self._hazards = arrangement.views, arrangement.slots, arrangement.hazards
         self._apart: Launcher | None = None  # for tensors that lie clear of each other
-        self.shortcuts_left = 2  # a guard holds in one of PyTorch's modes only, and a program may use two
         self._placements: dict[tuple[int | None, ...], Launcher] = {}
         self._launchers: dict[frozenset[tuple[str, str]], Launcher] = {}
+        self.shortcuts_left = 2  # a guard holds in one of PyTorch's modes only, and a program may use two
         self.current_stream = self._library.current_stream(self.device)
-        self.allocations: tuple[tuple[int, int, Allocator], ...] = tuple(
-            (position, indices[each.name], self._library.allocator(shape, call.dtype_of(each), self.device))
-            for position, each in enumerate(spec.with_role(Role.OUTPUT))
-            if (shape := call.shapes.get(each.name)) is not None and each.name not in call.views
-        )
+        self.allocations = arrangement.allocations
 
     def launcher(self, pointers: list[int]) -> Launcher:
         """The launcher for passed tensors at these addresses, once their overlap has been checked."""
@@ -111,10 +89,11 @@ class Plan:
 
     def _for_aliases(self, aliased: frozenset[tuple[str, str]]) -> Launcher:
         if aliased not in self._launchers:
-            self._launchers[aliased] = self._prepare(dataclasses.replace(self._variant, aliased=aliased))
+            variant = dataclasses.replace(self._variant, aliased=aliased) if aliased else self._variant
+            self._launchers[aliased] = self._new_launcher(variant)
         return self._launchers[aliased]
 
-    def _prepare(self, variant: Variant) -> Launcher:
+    def _new_launcher(self, variant: Variant) -> Launcher:
         spec = self._variants.spec
         kernels, knobs = self._variants.load(variant, self.device)
         values = {**self._values, **knobs, "sm_count": kernels.sm_count}
@@ -151,12 +130,3 @@ class Plan:
             del workspace  # only now, with its kernels queued, may the allocator have it back
 
         return launch
-
-
-def _fresh(call: Call, name: str) -> View:
-    """The view of a tensor that the call allocates."""
-    argument, shape = call.spec.arguments[name], call.shapes[name]
-    dtype = call.dtype_of(argument)
-    return layouts.as_declared(
-        argument, View(0, shape, dense_strides(shape, dtype), dtype, call.passed.device)
-    )

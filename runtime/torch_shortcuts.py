@@ -15,8 +15,9 @@ import torch
 from kernspec.codegen.model import Role, Spec
 from kernspec.codegen.render import render
 from kernspec.codegen.variant import ALIGNMENT
+from kernspec.runtime.arrangement import slot_indices
 from kernspec.runtime.binder import MISSED, sources, tensor_parameters
-from kernspec.runtime.plan import Plan, slot_indices
+from kernspec.runtime.plan import Plan
 from kernspec.runtime.signature import flatten, results_class
 
 MAX_PLACEMENTS = 4096

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import kernspec
-from kernspec.runtime import operation
+from kernspec.runtime import layouts, operation
 from kernspec.runtime.cpu import KernelFault
 from kernspec.runtime.options import Options
 
@@ -66,8 +66,20 @@ def test_new_sizes_compile_nothing_and_the_plans_stay_bounded(load, monkeypatch)
     for rows in range(1, 12):
         x = np.ones((rows, 8), np.float32)
         assert op(x, x, alpha=rows).sum() == 8 * rows * (rows + 1)
-        assert len(op._plans) <= 4
+        assert max(len(op._plans), len(op._arrangements)) <= 4
     assert len(programs) == 1
+
+
+def test_a_new_scalar_reuses_the_layouts_of_its_tensors_and_still_checks_their_overlap(
+    load, place, monkeypatch
+):
+    op, rows = load("axpy"), np.ones((6, 8), np.float32)
+    x, out, shifted = place.put(rows[:2]), place.put(rows[4:]), place.put(rows[1:3])
+    op(x, x, 1, out=out)
+    monkeypatch.delattr(layouts, "classify")
+    np.testing.assert_array_equal(place.get(op(x, x, 2, out=out)), 3 * X)
+    with pytest.raises(kernspec.ArgumentError, match=r"^axpy: 'out' is written, and shares memory"):
+        op(x, x, 3, out=shifted)
 
 
 def test_options_set_the_knobs_and_the_sm_count(load):
