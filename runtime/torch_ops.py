@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,10 +13,10 @@ import torch
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.host import evaluate
 from kernspec.codegen.loader import SPECS
-from kernspec.codegen.model import Role, Spec, TemplateStage
+from kernspec.codegen.model import Role, Spec
 from kernspec.codegen.partial import Gap
 from kernspec.codegen.syntax import Expr
-from kernspec.runtime import dtype_variables, scalars, torch_schema
+from kernspec.runtime import digests, dtype_variables, scalars, torch_schema
 from kernspec.runtime.arrays.torch_tensors import FROM_TORCH, TO_TORCH
 from kernspec.runtime.arrays.view import unknown_dtype
 from kernspec.runtime.call import refusals_named
@@ -139,11 +138,7 @@ def _fake_outputs(spec: Spec, flat: Mapping[str, Any]) -> dict[str, Any]:
     dims.solve(spec.given_in(values))
     device = next((tensor.device for tensor in tensors.values()), "cpu")
     return {
-        each.name: torch.empty(
-            dims.shape_of(each),
-            dtype=TO_TORCH[each.dtype_in(values)],
-            device=device,
-        )
+        each.name: torch.empty(dims.shape_of(each), dtype=TO_TORCH[each.dtype_in(values)], device=device)
         for each in spec.with_role(Role.OUTPUT)
         if each.name not in tensors and not each.optional
     }
@@ -165,22 +160,7 @@ def _operator_name(spec: Spec) -> str:
     """The same in every process, for saved programs, and different for two specs that share a name."""
     if spec.path.resolve().parent == SPECS.resolve():
         return spec.name
-    templates = [stage.template.read_bytes() for stage in spec.stages if isinstance(stage, TemplateStage)]
-    return f"{spec.name}_{hashlib.sha256(b''.join([_meaning(spec).encode(), *templates])).hexdigest()[:8]}"
-
-
-def _meaning(node: Any) -> str:
-    """A spec as text, without the places that it came from and without its docs."""
-    if dataclasses.is_dataclass(node):
-        names = [each.name for each in dataclasses.fields(node)]
-        node = {
-            name: getattr(node, name) for name in names if name not in ("where", "path", "template", "doc")
-        }
-    if isinstance(node, Mapping):
-        node = list(node.items())
-    if isinstance(node, frozenset):
-        node = sorted(node)
-    return f"({','.join(map(_meaning, node))})" if isinstance(node, tuple | list) else repr(node)
+    return f"{spec.name}_{digests.of_spec(spec)[:8]}"
 
 
 def _members(record: Any) -> Sequence[Any]:

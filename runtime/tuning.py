@@ -6,8 +6,6 @@ other's. The files live with the user's data: tuning takes minutes, and a cache 
 
 from __future__ import annotations
 
-import dataclasses
-import hashlib
 import json
 import os
 import tempfile
@@ -17,11 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from kernspec.codegen.errors import KernspecError
+from kernspec.codegen.kernels import knobs as knobs_of
 from kernspec.codegen.model import Spec
 from kernspec.codegen.variant import Variant
+from kernspec.runtime import digests
 
 FORMAT = 1
-_NOT_PART_OF_A_KERNEL = ("where", "doc")
 
 
 class _NewerFormatError(KernspecError):
@@ -84,7 +83,7 @@ def store(
 def _path(spec: Spec, variant: Variant, gpu_name: str) -> Path:
     """Two specs that share a name get a file each."""
     kernel = [tuple(spec.arguments.values()), spec.defines, spec.stages, spec.tune, sorted(spec.static)]
-    return folder() / spec.name / f"{_subject_digest(variant, gpu_name)}-{_digest(_plain(kernel))}.json"
+    return folder() / spec.name / f"{_subject_digest(variant, gpu_name)}-{digests.of_spec(kernel)}.json"
 
 
 def _subject(variant: Variant, gpu_name: str) -> dict[str, Any]:
@@ -102,25 +101,7 @@ def _subject(variant: Variant, gpu_name: str) -> dict[str, Any]:
 
 
 def _subject_digest(variant: Variant, gpu_name: str) -> str:
-    return _digest(_subject(variant, gpu_name))
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
-def _plain(node: Any) -> Any:
-    """A part of a spec as JSON data that stays the same when the spec moves or its docs change."""
-    if dataclasses.is_dataclass(node):
-        names = [each.name for each in dataclasses.fields(node) if each.name not in _NOT_PART_OF_A_KERNEL]
-        return {name: _plain(getattr(node, name)) for name in names}
-    if isinstance(node, Mapping):
-        return [[name, _plain(value)] for name, value in node.items()]
-    if isinstance(node, tuple | list):
-        return [_plain(item) for item in node]
-    if isinstance(node, Path):
-        return node.read_text(errors="replace") if node.is_file() else node.name
-    return node
+    return digests.of_json(_subject(variant, gpu_name))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -142,9 +123,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _offered(spec: Spec, stored: Mapping[str, Any]) -> Mapping[str, int]:
     """The values reach CUDA text, so only those that the search could have picked are let through."""
-    from kernspec.codegen.kernels import knobs
-
-    offered = knobs(spec)
+    offered = knobs_of(spec)
     for name, value in stored.items():
         if type(value) is not int or value not in offered.get(name, ()):
             raise ValueError(f"{spec.name} has no knob setting {name}={value!r}")
