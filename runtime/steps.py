@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kernspec.codegen import partial
@@ -21,6 +21,8 @@ from kernspec.runtime.signature import chosen_types
 
 
 class Step:
+    """What is known of a call from a step's dims and the caller's constants."""
+
     def __init__(self, spec: Spec, step: Any, constants: Mapping[str, Any]) -> None:
         self.spec = spec
         self.leading: dict[str, Shape] = {}  # the axes behind a `*rows` that was given as a tuple
@@ -36,7 +38,8 @@ class Step:
         for name in fields.keys() & constants.keys():
             if fields[name] != constants[name]:
                 raise ArgumentError(f"{name} is {fields[name]} in the step, but {constants[name]} was given")
-        for name, value in (fields | constants).items():
+        # Type variables go first, since a scalar may be of one.
+        for name, value in sorted((fields | constants).items(), key=lambda pair: pair[0] not in spec.types):
             self._learn(name, value)
         derived = partial.derive(spec, self.facts)
         self.facts |= {name: value for name, value in derived.items() if value is not Gap.UNKNOWN}
@@ -83,6 +86,8 @@ class Step:
 
     def _given(self, names: Any) -> frozenset[str]:
         optional = [name for name, argument in self.spec.arguments.items() if argument.optional]
+        if not isinstance(names, Iterable):
+            raise ArgumentError(f"'given' must be a list of names, but got {scalars.type_words(names)}")
         names = [names] if isinstance(names, str) else list(names)
         for name in names:
             if name not in optional:
@@ -137,7 +142,7 @@ class Step:
         return int(length)
 
     def _dtype(self, argument: Argument) -> DType:
-        dtype = self.facts[argument.dtype] if isinstance(argument.dtype, str) else argument.dtype
+        dtype = argument.dtype_in(self.facts)
         if not isinstance(dtype, DType):
             missing = ", ".join(sorted(self._missing(Expr(str(argument.dtype)))))
             raise ArgumentError(f"the dtype of '{argument.name}' needs {missing}; give it by keyword")

@@ -24,6 +24,18 @@ def test_a_starred_dim_takes_its_leading_axes_as_a_tuple(load):
     assert load("silu_and_mul").shapes(STEP, rows=(2, 5), width=4) == {"x": (2, 5, 8), "y": (2, 5, 4)}
 
 
+def test_a_scalar_may_come_before_its_type_variable(write_spec):
+    op = write_spec("""
+name: pad
+types: {T: [int32, int64]}
+inputs: {x: "T[n]", filler: T}
+outputs: {y: "T[n + 1]"}
+reference: y = np.append(x, filler)
+kernel: {template: map, over: {i: n + 1}, body: "y[i] = x[i] if i < n else filler"}
+""")
+    assert op.shapes(STEP, n=2, filler=0, T="int64")["y"] == (3,)
+
+
 def test_allocated_buffers_are_what_a_call_takes(load, place):
     op, x = load("window"), place.put(np.ones((2, 5), np.int32))
     window = op.records["Window"](0, 4, [2])
@@ -51,6 +63,7 @@ def test_named_tensors_are_allocated_on_the_device_of_like(load, fake):
         ({"hidden": 8.5}, "'hidden' must be an integer"),
         ({"hidden": 8, "batch": 3}, "batch is 2 in the step, but 3 was given"),
         ({"hidden": 8, "Table": "fp8"}, "an FP8 embedding_table needs scales"),
+        ({"given": None}, "'given' must be a list of names, but got None"),
         ({"given": ["scale"]}, "'scale' is not an optional argument; did you mean 'scales'"),
     ],
 )
