@@ -42,14 +42,14 @@ def binder(spec: Spec) -> Binder:
         "_scalar_key": scalars.key,
         "_defaults": {name: each.default for name, each in signature(spec).parameters.items()},
     }
-    exec(compile(source(spec), f"<kernspec binder of {spec.name}>", "exec"), namespace)
+    exec(compile(_source(spec), f"<kernspec binder of {spec.name}>", "exec"), namespace)
     functions = Binder(namespace["call"], namespace["gather"])
     for function in functions:
         function.__name__ = function.__qualname__ = spec.name  # for Python's own errors about arguments
     return functions
 
 
-def source(spec: Spec) -> str:
+def _source(spec: Spec) -> str:
     parameters = signature(spec).parameters
     spelled = inspect.Signature(
         [

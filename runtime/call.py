@@ -15,7 +15,7 @@ from kernspec.codegen.partial import Gap
 from kernspec.codegen.variant import WIDE_DIM, Layout, Variant
 from kernspec.runtime import dtype_variables, layouts, overlap, scalars
 from kernspec.runtime.arrays.numpy_arrays import NUMPY
-from kernspec.runtime.arrays.view import Shape, View, device_name
+from kernspec.runtime.arrays.view import Shape, View, default_stream, device_name
 from kernspec.runtime.casts import cast
 from kernspec.runtime.dims import Dims
 from kernspec.runtime.passed import Passed
@@ -98,9 +98,7 @@ def check(spec: Spec, passed: Passed) -> Call:
             if argument.role is Role.INPUT and not argument.optional:
                 raise ArgumentError(f"'{name}' cannot be None")
         elif argument.is_tensor:
-            views[name] = passed.views.get(name) or NUMPY.view(
-                cast(scalars.number(name, dtype, value), dtype), int
-            )
+            views[name] = passed.views.get(name) or _view_of_number(name, dtype, value)
             found[name] = views[name].shape
         else:
             values[name] = scalars.convert(argument, dtype, value)
@@ -120,6 +118,10 @@ def check(spec: Spec, passed: Passed) -> Call:
             if name in views:
                 views[name] = views[name]._replace(shape=shapes[name])
     return Call(spec, passed, values, given, views, shapes)
+
+
+def _view_of_number(name: str, dtype: DType, value: Any) -> View:
+    return NUMPY.view(cast(scalars.number(name, dtype, value), dtype), default_stream)
 
 
 def _check_places(spec: Spec, passed: Passed, views: Mapping[str, View]) -> None:

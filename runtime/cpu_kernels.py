@@ -22,7 +22,7 @@ class CpuKernels:
         self._module = options.load(program) if options.load else cpu.load(program, checked=options.checked)
 
     def resident_blocks(self, index: int, threads: int, shared_bytes: int) -> int:
-        return cpu.resident_blocks(self.sm_count)
+        return self.sm_count
 
     def launcher(self, launches: Sequence[SizedLaunch], slots: Mapping[str, Slot]) -> Launcher:
         laid_out = [(each, *self._lay_out(each)) for each in launches]

@@ -13,9 +13,9 @@ from kernspec.codegen.syntax import Expr
 from kernspec.runtime import scalars
 from kernspec.runtime.arrays.view import View
 
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_BLOCK = (1024, 1024, 64)
-_MAX_THREADS = 1024
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_BLOCK = (1024, 1024, 64)
+MAX_THREADS = 1024
 
 Extent: TypeAlias = tuple[int, int, int]
 Launcher: TypeAlias = Callable[[list[int], int], None]  # each slot's address, fixed for good, and a stream
@@ -68,9 +68,9 @@ def size_launches(
         if 0 in grid:
             continue
         _check_block(launch, block, shared_bytes)
-        if not all(0 < length <= limit for length, limit in zip(grid, _MAX_GRID, strict=True)):
+        if not all(0 < length <= limit for length, limit in zip(grid, MAX_GRID, strict=True)):
             raise ArgumentError(
-                f"the grid {_spelled(launch.grid)} comes to {grid}, and CUDA allows {_MAX_GRID}"
+                f"the grid {_spelled(launch.grid)} comes to {grid}, and CUDA allows {MAX_GRID}"
             )
         params = tuple(_param(param, grid_values, slots) for param in launch.params)
         launches.append(SizedLaunch(index, grid, block, shared_bytes, params))
@@ -90,11 +90,11 @@ def _extent(axes: Sequence[Expr], values: Mapping[str, Any]) -> Extent:
 
 
 def _check_block(launch: Launch, block: Extent, shared_bytes: int) -> None:
-    fits = all(0 < length <= limit for length, limit in zip(block, _MAX_BLOCK, strict=True))
-    if not fits or block[0] * block[1] * block[2] > _MAX_THREADS:
+    fits = all(0 < length <= limit for length, limit in zip(block, MAX_BLOCK, strict=True))
+    if not fits or block[0] * block[1] * block[2] > MAX_THREADS:
         raise ArgumentError(
             f"the block {_spelled(launch.block)} comes to {block}, "
-            f"and CUDA allows 1 to {_MAX_THREADS} threads, within {_MAX_BLOCK}"
+            f"and CUDA allows 1 to {MAX_THREADS} threads, within {MAX_BLOCK}"
         )
     if shared_bytes < 0:
         raise ArgumentError(f"shared_bytes, {launch.shared_bytes}, comes to {shared_bytes}")

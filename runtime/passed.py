@@ -60,9 +60,8 @@ class Passed(NamedTuple):
             return
         gpu = driver.gpu(self.device)
         libraries = () if self.stream_is_chosen else self.libraries.values()
-        others = {each.current_stream(self.device)() for each in libraries if each.has_streams} - {
-            self.stream
-        }
+        others = {each.current_stream(self.device)() for each in libraries if each.has_streams}
+        others.discard(self.stream)
         for other in others:
             streams.order(gpu, first=other, then=self.stream)
         yield
@@ -92,7 +91,7 @@ def read(spec: Spec, parameters: Mapping[str, Any]) -> Passed:
     values = flatten(spec, parameters) | {name: parameters[name] for name in chosen_types(spec)}
     libraries = _libraries(spec, values)
     chosen = None if parameters["stream"] is None else streams.handle(parameters["stream"])
-    names = sorted(libraries, key=lambda name: -libraries[name].rank)
+    names = sorted(libraries, key=lambda name: -libraries[name].precedence)
     views: dict[str, View] = {}
 
     def stream(device: int) -> int:

@@ -14,7 +14,7 @@ from kernspec.codegen.dtypes import DType
 from kernspec.codegen.errors import ArgumentError, SpecError
 from kernspec.codegen.model import Argument, Role
 from kernspec.codegen.syntax import Text
-from kernspec.runtime.arrays.view import HOST, Shape, device_name
+from kernspec.runtime.arrays.view import HOST, Shape, default_stream, device_name
 from kernspec.runtime.call import Call
 from kernspec.runtime.casts import Array, cast, numpy_dtype
 
@@ -35,7 +35,9 @@ def run(call: Call) -> list[Any]:
         dtype = call.dtype_of(spec.arguments[name])
         allocated[name], _ = library.allocator(call.shapes[name], dtype, HOST)(0)
         array = allocated[name]
-        targets[name] = array if isinstance(array, np.ndarray) else library.view(array, int).as_numpy()
+        targets[name] = (
+            array if isinstance(array, np.ndarray) else library.view(array, default_stream).as_numpy()
+        )
     for name, result in computed.items():
         targets[name][...] = result
     outputs |= {name: call.passed.adopt(array) for name, array in allocated.items()}

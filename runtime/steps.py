@@ -16,7 +16,7 @@ from kernspec.codegen.syntax import Expr
 from kernspec.runtime import dtype_variables, scalars
 from kernspec.runtime.arrays import library_of
 from kernspec.runtime.arrays.numpy_arrays import NUMPY
-from kernspec.runtime.arrays.view import HOST, Shape
+from kernspec.runtime.arrays.view import HOST, Shape, default_stream
 from kernspec.runtime.signature import chosen_types
 
 
@@ -57,7 +57,7 @@ class Step:
                 f"'like' must be an array that can be written, but got {scalars.type_words(like)}"
             )
         try:
-            device = HOST if like is None else library.view(_detached(like), lambda device: 0).device
+            device = HOST if like is None else library.view(_detached(like), default_stream).device
         except ArgumentError as error:
             raise ArgumentError(f"'like' {error}") from None
         stream = library.current_stream(device)()

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
-from kernspec.codegen.dtypes import UINT64, DType
+from kernspec.codegen.dtypes import UINT64
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.model import Argument, Role, Spec
 from kernspec.runtime.arrays.torch_tensors import NO_GRADIENT
@@ -23,9 +23,8 @@ class Field(NamedTuple):
 
     parameter: str
     attribute: str  # of a record; otherwise empty
-    form: (
-        str  # tensor, values (a scalar or a flattened static array), bits (the same of uint64), shape, dtype
-    )
+    # "values" is a scalar or a flattened static array, "bits" the same of uint64, and "shape" that array's.
+    form: Literal["tensor", "values", "bits", "shape", "dtype"]
     rank: int
     schema: str
 
@@ -43,7 +42,7 @@ def fields(spec: Spec, passed_outputs: Sequence[str]) -> tuple[Field, ...]:
             alias = f"(a{len(found)}!)" if argument.is_written else ""
             found.append(Field(parameter, attribute, "tensor", rank, f"Tensor{alias}{optional} {label}"))
             continue
-        form = "bits" if argument.dtype is UINT64 else "values"
+        form: Literal["bits", "values"] = "bits" if argument.dtype is UINT64 else "values"
         kind = _scalar_type(spec, argument) + ("[]" if rank else "")
         found.append(Field(parameter, attribute, form, rank, f"{kind}{optional} {label}"))
         if rank > 1:
@@ -105,8 +104,7 @@ def as_keywords(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _scalar_type(spec: Spec, argument: Argument) -> str:
-    choices = [argument.dtype] if isinstance(argument.dtype, DType) else spec.types[argument.dtype].choices
-    kinds = {_SCALAR_TYPES[dtype.kind] for dtype in choices}
+    kinds = {_SCALAR_TYPES[dtype.kind] for dtype in spec.dtypes_of(argument)}
     return kinds.pop() if len(kinds) == 1 else "Scalar"
 
 

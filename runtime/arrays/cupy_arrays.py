@@ -48,11 +48,8 @@ class CuPy(Library):
 
     def workspace(self, size: int, device: int) -> Allocator:
         """The pool knows nothing of graphs, and would lend out memory that a replay still writes."""
-        gpu, pooled, owned_by_graph = (
-            driver.gpu(device),
-            super().workspace(size, device),
-            DEVICE_ARRAYS.workspace(size, device),
-        )
+        gpu = driver.gpu(device)
+        pooled, owned_by_graph = super().workspace(size, device), DEVICE_ARRAYS.workspace(size, device)
         return lambda stream: (owned_by_graph if stream and gpu.is_capturing(stream) else pooled)(stream)
 
     def current_stream(self, device: int) -> Callable[[], int]:

@@ -17,7 +17,7 @@ from kernspec.codegen.variant import ALIGNMENT
 from kernspec.runtime import driver, streams
 from kernspec.runtime.arrays import dlpack
 from kernspec.runtime.arrays.numpy_arrays import NUMPY
-from kernspec.runtime.arrays.view import Allocator, Library, Shape, View, dense_strides
+from kernspec.runtime.arrays.view import Allocator, Library, Shape, View, default_stream, dense_strides
 from kernspec.runtime.casts import Array, numpy_dtype
 
 # Dropped while a blocking stream was being captured, when a use of the default stream spoils the graph.
@@ -118,7 +118,7 @@ class DeviceArray:
 def to_device(array: Any, device: int = 0) -> DeviceArray:
     """Copy a NumPy array, or anything that NumPy can convert, to the GPU with that index."""
     try:
-        host = NUMPY.view(np.asarray(array, order="C"), int)
+        host = NUMPY.view(np.asarray(array, order="C"), default_stream)
     except ArgumentError as error:
         raise ArgumentError(f"to_device: the array {error}") from None
     except (TypeError, ValueError, RuntimeError) as error:
@@ -148,7 +148,7 @@ def _empty(shape: Shape, dtype: DType, gpu: driver.Gpu, stream: int) -> DeviceAr
 
 class DeviceArrays(Library):
     name = "kernspec"
-    rank = 1
+    precedence = 1
     read: Callable[[Any], tuple[int, Hashable]] | None = operator.attrgetter("_read")
 
     def view(self, array: Any, stream: Callable[[int], int]) -> View:

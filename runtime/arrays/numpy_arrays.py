@@ -22,7 +22,7 @@ def _read(array: Array) -> tuple[int, Hashable]:
 
 class NumPy(Library):
     name = "NumPy"
-    rank = 0
+    precedence = 0
     read = staticmethod(_read)
 
     def view(self, array: Any, stream: Callable[[int], int]) -> View:

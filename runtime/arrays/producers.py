@@ -13,13 +13,13 @@ from kernspec.codegen.errors import ArgumentError
 from kernspec.runtime.arrays import dlpack
 from kernspec.runtime.arrays.device_array import DEVICE_ARRAYS
 from kernspec.runtime.arrays.numpy_arrays import NUMPY
-from kernspec.runtime.arrays.view import HOST, Allocator, Library, Shape, View
+from kernspec.runtime.arrays.view import HOST, Allocator, Library, Shape, View, default_stream
 from kernspec.runtime.casts import numpy_dtype
 
 
 class Producer(Library):
     name = "DLPack"
-    rank = 1
+    precedence = 1
     has_streams = False
 
     def view(self, array: Any, stream: Callable[[int], int]) -> View:
@@ -49,7 +49,7 @@ class Producer(Library):
 
 class Jax(Producer):
     name = "JAX"
-    rank = 2
+    precedence = 2
     mutable = False
 
     def view(self, array: Any, stream: Callable[[int], int]) -> View:
@@ -75,7 +75,7 @@ class _HostLoan:
     """NumPy itself refuses to export bfloat16 and FP8."""
 
     def __init__(self, array: Any) -> None:
-        self.view = NUMPY.view(array, int)
+        self.view = NUMPY.view(array, default_stream)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.CPU, 0

@@ -60,14 +60,11 @@ class Torch(Library):
     def allocator(self, shape: Shape, dtype: DType, device: int) -> Allocator:
         place = torch.device("cpu") if device == HOST else torch.device("cuda", device)
         strides = dense_strides(shape, UINT8)  # in elements; torch.empty takes longer to parse its arguments
-        empty = functools.partial(torch.empty_strided, shape, strides, dtype=TO_TORCH[dtype], device=place)
-        current = self.current_stream(device)
-
+        element = TO_TORCH[dtype]
+        empty = functools.partial(torch.empty_strided, shape, strides, dtype=element, device=place)
         quick = _empty_on_current_device if device != HOST else None
-        element, current_device = (
-            TO_TORCH[dtype],
-            getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device),
-        )
+        current = self.current_stream(device)
+        current_device = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
 
         def allocate(stream: int) -> tuple[Any, int]:
             if stream == current():

@@ -36,14 +36,7 @@ class View(NamedTuple):
 
     @property
     def span(self) -> tuple[int, int]:
-        """From the pointer to the lowest byte, and to just past the highest, of a view that is not empty."""
-        low, high = 0, self.dtype.size
-        for length, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                low += (length - 1) * stride
-            else:
-                high += (length - 1) * stride
-        return low, high
+        return byte_span(self.shape, self.strides, self.dtype.size)
 
     def as_numpy(self) -> Array:
         """The same memory as a NumPy array. Only its layout may be looked at when it is on a GPU."""
@@ -62,7 +55,7 @@ class Library(abc.ABC):
     """One kind of array. Its errors finish a sentence that starts with the argument's name."""
 
     name: str
-    rank = 2  # of a call's libraries, the first of the highest rank gives the stream and the outputs
+    precedence = 2  # of a call's libraries, the first with the highest gives the stream and the outputs
     mutable = True
     has_streams = True  # whether it has a current stream, and reuses memory in that stream's order
 
@@ -90,12 +83,28 @@ class Library(abc.ABC):
         return allocated
 
 
+def byte_span(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
+    """From element 0 to the lowest byte, and to just past the highest, of an array that is not empty."""
+    low, high = 0, itemsize
+    for length, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (length - 1) * stride
+        else:
+            high += (length - 1) * stride
+    return low, high
+
+
 def dense_strides(shape: Shape, dtype: DType) -> Shape:
     strides, step = [], dtype.size
     for length in reversed(shape):
         strides.append(step)
         step *= max(length, 1)
     return tuple(reversed(strides))
+
+
+def default_stream(device: int) -> int:
+    """For `Library.view`, where no kernel is about to run."""
+    return 0
 
 
 def device_name(device: int) -> str:

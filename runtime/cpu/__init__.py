@@ -2,16 +2,7 @@
 
 from kernspec.runtime.cpu.compiler import find_compiler
 from kernspec.runtime.cpu.faults import KernelFault
-from kernspec.runtime.cpu.module import PATIENCE, SM_COUNT, Module, load, resident_blocks
+from kernspec.runtime.cpu.module import PATIENCE, SM_COUNT, Module, load
 from kernspec.runtime.cpu.regions import Region
 
-__all__ = [
-    "PATIENCE",
-    "SM_COUNT",
-    "KernelFault",
-    "Module",
-    "Region",
-    "find_compiler",
-    "load",
-    "resident_blocks",
-]
+__all__ = ["PATIENCE", "SM_COUNT", "KernelFault", "Module", "Region", "find_compiler", "load"]

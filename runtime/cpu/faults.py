@@ -82,7 +82,7 @@ class Scene:
     """All that is known about a launch that has faulted."""
 
     program: Program
-    index: int
+    index: int  # into the program's launches
     job: abi.Job
     regions: Sequence[Region]
     variables: Sequence[Variable]

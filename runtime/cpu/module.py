@@ -18,19 +18,12 @@ from kernspec.runtime.cpu.elf import Image
 from kernspec.runtime.cpu.faults import Scene
 from kernspec.runtime.cpu.regions import Isolation, Region
 from kernspec.runtime.cpu.variables import Variables, area_of
+from kernspec.runtime.launches import MAX_BLOCK, MAX_GRID, MAX_THREADS
 
-SM_COUNT = 4
+SM_COUNT = 4  # each holds one block at a time, the fewest that a GPU can promise
 PATIENCE = 50_000_000  # steps without progress before a checked run reports a hang
 
 _PATIENCE_PER_ELEMENT = 256
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_BLOCK = (1024, 1024, 64)
-_MAX_THREADS = 1024
-
-
-def resident_blocks(sm_count: int = SM_COUNT) -> int:
-    """How many blocks run at once: one on each SM, the fewest that a GPU can promise."""
-    return sm_count
 
 
 def load(program: Program, checked: bool = False) -> Module:
@@ -77,7 +70,7 @@ class Module:
         if len(params) < self._param_bytes[index]:
             raise ValueError(f"{launch.kernel} takes {self._param_bytes[index]} bytes, not {len(params)}")
         job = abi.Job(self._kernels + index * abi.KERNEL_BYTES, self._find_anchor, bytes(params), grid, block)
-        job.resident_blocks, job.cooperative = resident_blocks(sm_count), launch.cooperative
+        job.resident_blocks, job.cooperative = sm_count, launch.cooperative
         job.cores = 1 if self.checked or launch.cooperative else len(os.sched_getaffinity(0))
         if not self.checked:
             self._run(index, job, shared_bytes, ())
@@ -118,21 +111,21 @@ class Module:
     ) -> None:
         """Refuse what a GPU would refuse."""
         launch = self.program.launches[index]
-        if not all(0 < size <= most for size, most in zip(grid, _MAX_GRID, strict=True)):
-            problem = f"its grid is {grid}, and the limits are {_MAX_GRID}"
-        elif not all(0 < size <= most for size, most in zip(block, _MAX_BLOCK, strict=True)):
-            problem = f"its block is {block}, and the limits are 1 to {_MAX_BLOCK}"
-        elif math.prod(block) > _MAX_THREADS:
-            problem = f"its block has {math.prod(block)} threads, and the limit is {_MAX_THREADS}"
+        if not all(0 < size <= most for size, most in zip(grid, MAX_GRID, strict=True)):
+            problem = f"its grid is {grid}, and the limits are {MAX_GRID}"
+        elif not all(0 < size <= most for size, most in zip(block, MAX_BLOCK, strict=True)):
+            problem = f"its block is {block}, and the limits are 1 to {MAX_BLOCK}"
+        elif math.prod(block) > MAX_THREADS:
+            problem = f"its block has {math.prod(block)} threads, and the limit is {MAX_THREADS}"
         elif not 0 <= shared_bytes <= source.MAX_SHARED_BYTES:
             problem = (
                 f"it asks for {shared_bytes} bytes of shared memory; the limit is {source.MAX_SHARED_BYTES}"
             )
         elif sm_count < 1:
             problem = f"sm_count is {sm_count}"
-        elif launch.cooperative and math.prod(grid) > resident_blocks(sm_count):
+        elif launch.cooperative and math.prod(grid) > sm_count:
             problem = (
-                f"it is cooperative with {math.prod(grid)} blocks, and only {resident_blocks(sm_count)} "
+                f"it is cooperative with {math.prod(grid)} blocks, and only {sm_count} "
                 "can be resident; size its grid from resident_blocks"
             )
         else:

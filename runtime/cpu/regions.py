@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernspec.runtime.arrays.view import byte_span
 from kernspec.runtime.cpu import abi
 
 _LARGEST_COPY = 16 * 2**20  # a larger tensor is checked where it lies
@@ -33,22 +34,11 @@ class Region:
     strides: tuple[int, ...]  # in bytes; zero and negative ones too
     written: bool
 
-    @classmethod
-    def of(cls, name: str, array: NDArray[Any], written: bool) -> Region:
-        return cls(name, array.ctypes.data, array.itemsize, array.shape, array.strides, written)
-
     @cached_property
     def span(self) -> tuple[int, int]:
         """Its lowest address, and the one after its highest."""
-        low = high = self.address
-        if 0 in self.shape:
-            return low, high
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                low += (extent - 1) * stride
-            else:
-                high += (extent - 1) * stride
-        return low, high + self.itemsize
+        low, high = byte_span(self.shape, self.strides, self.itemsize) if self.elements else (0, 0)
+        return self.address + low, self.address + high
 
     @property
     def elements(self) -> int:
@@ -113,14 +103,7 @@ class Isolation:
         low, high = region.span
         self._slots.append(_Slot.take())
         start = self._slots[-1].middle + low % _KEPT_ALIGNMENT
-        copy = Region(
-            region.name,
-            start + region.address - low,
-            region.itemsize,
-            region.shape,
-            region.strides,
-            region.written,
-        )
+        copy = dataclasses.replace(region, address=start + region.address - low)
         ctypes.memmove(start, low, high - low)
         if region.written and high > low:
             self._pairs.append((region, copy))

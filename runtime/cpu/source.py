@@ -32,7 +32,7 @@ _VOLATILE_DATA = re.compile(r"\b(asm\s+|__asm__\s+)?volatile\b")
 
 
 def translation_unit(program: Program, *, checked: bool) -> str:
-    source = without_comments(program.source)
+    source = _without_comments(program.source)
     source = _LATE_ALIGNAS.sub(r"\1__align__", source)
     source = _DYNAMIC_SHARED.sub(_labelled, source)
     if checked:
@@ -58,14 +58,14 @@ def translation_unit(program: Program, *, checked: bool) -> str:
 
 
 def dynamic_shared_names(source: str) -> list[str]:
-    return sorted(set(_DYNAMIC_SHARED.findall(without_comments(source))))
+    return sorted(set(_DYNAMIC_SHARED.findall(_without_comments(source))))
 
 
 def may_poll(program: Program) -> bool:
     """Whether a thread might wait for another in a loop of volatile reads."""
     if all(launch.independent_threads for launch in program.launches):
         return False
-    return "" in _VOLATILE_DATA.findall(without_comments(program.source))
+    return "" in _VOLATILE_DATA.findall(_without_comments(program.source))
 
 
 def param_offsets(launch: Launch) -> tuple[int, ...]:
@@ -83,7 +83,7 @@ def pointer_offsets(launch: Launch) -> dict[int, str]:
     return {offset: param.name for offset, param in pairs if isinstance(param, Pointer)}
 
 
-def without_comments(source: str) -> str:
+def _without_comments(source: str) -> str:
     """Every line keeps its number."""
     return _COMMENT_OR_STRING.sub(
         lambda found: found[0] if found[0][0] == '"' else " " + "\\\n" * found[0].count("\n"), source

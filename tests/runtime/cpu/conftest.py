@@ -36,7 +36,8 @@ class Kernels:
         layout, values, regions = "", [], []
         for param, argument in zip(launch.params, arguments, strict=True):
             if isinstance(param, Pointer):
-                regions.append(cpu.Region.of(param.name, argument, param.written))
+                axes = argument.itemsize, argument.shape, argument.strides
+                regions.append(cpu.Region(param.name, argument.ctypes.data, *axes, param.written))
             layout += "P" if isinstance(param, Pointer) else "i"
             values.append(argument.ctypes.data if isinstance(param, Pointer) else argument)
         grid, block = np.atleast_1d(grid).tolist(), np.atleast_1d(block).tolist()

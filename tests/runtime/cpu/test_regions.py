@@ -53,7 +53,8 @@ def test_exactly_the_elements_of_a_view_may_be_read(run, name):
 
 @pytest.mark.parametrize("name", ["dense", "pitched", "stepped", "transposed", "reversed", "rank 0"])
 def test_an_address_gives_back_its_index(name):
-    region = Region.of("x", VIEWS[name], False)
+    view = VIEWS[name]
+    region = Region("x", view.ctypes.data, view.itemsize, view.shape, view.strides, False)
     for index in itertools.product(*map(range, region.shape)):
         assert region.index_at(region.address + int(np.dot(index, region.strides))) == index
 
