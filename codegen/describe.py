@@ -56,7 +56,7 @@ def choices(variable: TypeVariable) -> str:
 
 def keyword_types(spec: Spec) -> list[TypeVariable]:
     """The type variables that no input tensor sets, and that a call therefore takes by keyword."""
-    used = {argument.dtype for argument in spec.with_role(Role.INPUT) if argument.shape is not None}
+    used = {argument.dtype for argument in spec.with_role(Role.INPUT) if argument.is_tensor}
     return [variable for name, variable in spec.types.items() if not variable.rule and name not in used]
 
 

@@ -148,6 +148,20 @@ def test_a_passed_output_settles_a_dtype_that_only_outputs_use(load):
     np.testing.assert_array_equal(halves, arguments[0][:, 1:4] / 2)
 
 
+def test_the_dtype_of_a_static_array_is_chosen_by_keyword(write_spec):
+    op = write_spec("""
+name: first
+types: {T: [int32, float32]}
+static: [table]
+inputs: {x: "int32[n]", table: "T[1]"}
+outputs: {y: "T[n]"}
+reference: y = table[0]
+kernel: {template: map, over: {i: n}, body: "y[i] = table[0]"}
+""")
+    x = np.zeros(1, np.int32)
+    assert (op(x, [2]).dtype, op(x, [0.5], T="float32").tolist()) == (np.int32, [0.5])
+
+
 def test_scalars_of_every_size_reach_a_hand_written_kernel(load, place):
     op, x = load("probe"), place.put(numbers(4, dtype=np.int32))
     seen = op(x, np.int8(-128), 2**64 - 1, np.float16(0.25), False, 1e300, words=1, blocks=2)
