@@ -7,6 +7,7 @@ import functools
 import importlib.util
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -52,6 +53,12 @@ class Compiler:
         return f"{self.version} ({shlex.join(self.command)})"
 
     @property
+    def poisons_locals(self) -> bool:
+        """Whether it can give a local variable that has no initialiser a fixed, absurd value."""
+        major = re.search(r"\) (\d+)\.", self.version)
+        return self.is_clang or bool(major and int(major[1]) >= 12)
+
+    @property
     def runtime_flags(self) -> tuple[str, ...]:
         flags = [*_COMMON, "-O2", "-g0", "-pthread"]
         if platform.machine() == "x86_64":
@@ -73,6 +80,8 @@ class Compiler:
             flags += _CLANG_ACCESS_HOOKS if self.is_clang else _GCC_ACCESS_HOOKS
         if checked:
             flags += _CLANG_CHECKS if self.is_clang else _GCC_CHECKS
+        if checked and self.poisons_locals:
+            flags.append("-ftrivial-auto-var-init=pattern")
         return tuple(flags)
 
     def program_libraries(self, *, wide_integers: bool) -> tuple[str, ...]:

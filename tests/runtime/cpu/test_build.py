@@ -94,6 +94,19 @@ def test_the_ziglang_package_serves_when_the_path_has_no_compiler(monkeypatch, t
     assert cpu.find_compiler().command[:2] == (str(package / "zig"), "cc")
 
 
+@pytest.mark.parametrize(
+    ("version", "is_asked"),
+    [
+        ("g++ (GCC) 11.4.1 20231218 (Red Hat 11.4.1-3)", False),
+        ("g++ (Ubuntu 13.2.0-23ubuntu4) 13.2.0", True),
+        ("clang version 16.0.6", True),
+    ],
+)
+def test_only_a_compiler_that_can_is_asked_to_poison_locals(version, is_asked):
+    flags = compiler.Compiler(("c++",), version, "clang" in version).program_flags(checked=True, polls=False)
+    assert ("-ftrivial-auto-var-init=pattern" in flags) == is_asked
+
+
 def test_the_fibers_of_other_architectures_work(kernels, monkeypatch):
     monkeypatch.setenv("CXX", shlex.join([*cpu.find_compiler().command, "-DKS_PORTABLE_FIBERS"]))
     text = """KERNEL swap(int* y) {

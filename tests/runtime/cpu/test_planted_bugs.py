@@ -7,7 +7,7 @@ import pytest
 
 from kernspec.codegen.errors import CompileError
 from kernspec.codegen.loader import load_spec
-from kernspec.runtime.cpu import KernelFault
+from kernspec.runtime.cpu import KernelFault, find_compiler
 from kernspec.runtime.operation import Operation
 from kernspec.runtime.options import Options
 
@@ -275,6 +275,17 @@ def test_a_planted_bug_is_reported_at_its_line(name, tmp_path):
 def test_some_of_them_give_the_right_output(name, tmp_path):
     operation, _ = plant(tmp_path, BUGS[name])
     assert (operation(values(128)) == values(128)).all()
+
+
+def test_a_local_that_is_never_initialised_spoils_every_checked_result(tmp_path):
+    if not find_compiler().poisons_locals:
+        pytest.skip("this compiler leaves such a local to luck")
+    zeros = "__device__ void clear_stack() { volatile float below[64] = {}; }\n"
+    add = "__device__ float add(float v) { float total; total += v; return total; }  // BUG"
+    operation, _ = plant(
+        tmp_path, Bug("", "", "clear_stack(); y[i] = add(x[i]);", helpers=zeros + add), checked=True
+    )
+    assert not (abs(operation(values(128))) < 1e30).any()
 
 
 def test_a_mistake_in_the_template_is_a_compile_error_at_its_line(tmp_path):
