@@ -40,7 +40,7 @@ def run(
 ) -> None:
     """Call an operation once, and save its outputs and the inputs that it writes in place."""
     spec = load_one_spec(op)
-    results = [each.name for each in spec.arguments.values() if each.mutated or each.role is Role.OUTPUT]
+    results = [each.name for each in spec.arguments.values() if each.is_result]
     sources = _sources(spec, inputs or [])
     results = [name for name in results if name in sources or not spec.arguments[name].optional]
     _check_destination(out, results, sources)

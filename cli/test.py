@@ -1,7 +1,6 @@
 """`kernspec test`: run the cases that follow from each spec, or count the planted faults they catch."""
 
 import dataclasses
-import enum
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from kernspec.cli.console import count, note, print_json, print_table, progress
-from kernspec.cli.options import Json, Ops, UsageError, load_specs
+from kernspec.cli.console import note, print_json, print_table, progress
+from kernspec.cli.options import Device, Json, Ops, UsageError, load_specs
+from kernspec.cli.scores import print_scores
 from kernspec.codegen.errors import DeviceError
 from kernspec.codegen.model import Spec
 from kernspec.conformance.mutation.score import Score, run_shards, shards_for
@@ -22,20 +22,15 @@ from kernspec.runtime import driver
 Item = TypeVar("Item")
 
 
-class Device(enum.StrEnum):
-    CPU = "cpu"
-    CUDA = "cuda"
-
-
 def test(
     ops: Ops = None,
     device: Annotated[
         Device | None,
         typer.Option(help="Where to run. The default is the GPU, if there is one.", show_default=False),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Draw other sizes and values.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Draw other sizes and values.")] = 0,
     cases: Annotated[
-        int, typer.Option(min=1, help="How many cases to draw for each variant.")
+        int, typer.Option(min=1, metavar="N", help="How many cases to draw for each variant.")
     ] = DEFAULT_CASES,
     case: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run only the case that a failure named.")
@@ -134,42 +129,4 @@ def _mutate(specs: Sequence[Spec], settings: Settings, as_json: bool) -> None:
     shards = shards_for(specs, settings)
     for shard, findings in _with_progress(run_shards(shards), len(shards), "Mutating"):
         scores[shard.path].findings += findings
-    rows = [_score_row(score.spec.name, [score]) for score in scores.values()]
-    if as_json:
-        for row, score in zip(rows, scores.values(), strict=True):
-            row["survivors"] = [
-                {
-                    "mutant": each.mutant.name,
-                    "kind": each.mutant.fault.kind,
-                    "where": each.where,
-                    "line": each.line,
-                }
-                for each in score.survivors
-            ]
-            row["unused_equivalents"] = score.unused_equivalents
-        return print_json(rows)
-    for score in scores.values():
-        _print_survivors(score)
-    return print_table(rows + [_score_row("all", list(scores.values()))] * (len(rows) > 1))
-
-
-def _score_row(name: str, scores: Sequence[Score]) -> dict[str, object]:
-    caught, survived = sum(each.caught for each in scores), sum(len(each.survivors) for each in scores)
-    return {
-        "operation": name,
-        "mutants": caught + survived,
-        "caught": caught,
-        "percent": 1000 * caught // (caught + survived) / 10 if caught + survived else None,
-        "equivalent": sum(len(each.equivalents) for each in scores),
-        "not_compiled": sum(each.broken for each in scores),
-    }
-
-
-def _print_survivors(score: Score) -> None:
-    if score.survivors:
-        print(f"{score.spec.name}: no case caught {count(len(score.survivors), 'mutant')}")
-        for each in score.survivors:
-            print(f"  {each.mutant.name}\n      {each.where + ': ' if each.where else ''}{each.line}")
-        print()
-    for name in score.unused_equivalents:
-        note(f"{score.spec.name}: tests.equivalent lists '{name}', and no such mutant survives")
+    print_scores(list(scores.values()), as_json)

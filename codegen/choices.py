@@ -75,6 +75,13 @@ def example_variants(spec: Spec, among: Iterable[Combination] | None = None) -> 
     ]
 
 
+def typical_variant(spec: Spec) -> Variant:
+    """One to read. Of the optional arguments it has those that the first workload passes."""
+    wanted = next((each.passed(spec) for each in spec.workloads.values()), frozenset[str]())
+    fitting = [each for each in combinations(spec) if each.given >= wanted]
+    return example_variants(spec, [min(fitting or covering(spec), key=lambda each: len(each.given))])[0]
+
+
 def rounds(lists: Sequence[Sequence[T]]) -> Iterator[list[T]]:
     """The first item of each list, then the second, until the longest ends. A shorter one starts again."""
     for turn in range(max(map(len, lists), default=1)):

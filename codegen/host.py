@@ -8,7 +8,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType
 from typing import Any
 
 from kernspec.codegen.dtypes import DTYPES, find_dtype
@@ -97,20 +96,16 @@ def to_python(expr: Expr, names: Mapping[str, str]) -> str:
 
 def evaluate(expr: Expr, values: Mapping[str, Any]) -> Any:
     """The value of `expr`, for code off the hot path. It can raise ArithmeticError or ValueError."""
-    value = evaluate_unchecked(expr, values)
+    value = _compiled(expr, expr.names.intersection(values))(values)
     if isinstance(expr, Definition):
         expr.check(value)
     return value
 
 
-def evaluate_unchecked(expr: Expr, values: Mapping[str, Any]) -> Any:
-    """As `evaluate`, but a defined value may be too large for a kernel."""
-    return eval(_compiled(expr, expr.names.intersection(values)), {**NAMESPACE, "_values": values})
-
-
 @functools.lru_cache(maxsize=4096)
-def _compiled(expr: Expr, names: frozenset[str]) -> CodeType:
-    return compile(to_python(expr, {name: f"_values[{name!r}]" for name in names}), "<spec>", "eval")
+def _compiled(expr: Expr, names: frozenset[str]) -> Any:
+    text = to_python(expr, {name: f"_values[{name!r}]" for name in names})
+    return eval(compile(f"lambda _values: {text}", "<spec>", "eval"), dict(NAMESPACE))
 
 
 class _Lowering:

@@ -142,6 +142,11 @@ class Scenario:
     moved_bytes: Expr | None = None  # when a call does not read or write every tensor whole
     where: Location = GENERATED
 
+    def passed(self, spec: Spec) -> frozenset[str]:
+        """All the optional inputs that it passes."""
+        optional = {name for name, each in spec.arguments.items() if each.optional}
+        return self.given | optional.intersection(self.values)
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -184,6 +189,11 @@ class Spec:
     def rules(self) -> Mapping[str, Expr]:
         """The derived type variables and the defined values. Each may use those before it."""
         return {**{name: each.rule for name, each in self.types.items() if each.rule}, **self.defines}
+
+    @property
+    def is_hand_written(self) -> bool:
+        """Whether any of its stages is."""
+        return any(isinstance(stage, TemplateStage) for stage in self.stages)
 
     def with_role(self, role: Role) -> tuple[Argument, ...]:
         return tuple(argument for argument in self.arguments.values() if argument.role is role)

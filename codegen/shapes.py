@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import heapq
 from collections import defaultdict
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from kernspec.codegen.host import evaluate, evaluate_unchecked
+from kernspec.codegen.host import evaluate
 from kernspec.codegen.model import Argument, Role, Spec
 from kernspec.codegen.partial import Gap, presence, reads
 from kernspec.codegen.syntax import Expr, free_names
@@ -82,7 +83,8 @@ def resolve(spec: Spec, values: Mapping[str, Any], given: Iterable[str] = ()) ->
     """`values` (dims, scalars, static arrays, DTypes), with all that follows: ready for `host.evaluate`.
 
     Derived type variables, defaults and defined values are added. Every other name of the spec becomes None,
-    except the optional arguments in `given`, which only count as passed. It can raise as that does.
+    except the optional arguments in `given`, which only count as passed. So does a defined value for which a
+    call would be refused, such as a quotient by 0.
     """
     resolved: dict[str, Any] = dict.fromkeys([*spec.types, *spec.dims, *spec.defines])
     resolved |= {name: argument.default for name, argument in spec.arguments.items()}
@@ -91,9 +93,9 @@ def resolve(spec: Spec, values: Mapping[str, Any], given: Iterable[str] = ()) ->
     for name, rule in spec.rules.items():
         operands = [resolved[operand.id] for operand in reads(rule.tree, resolved)]
         if not any(operand is None or operand is Gap.PRESENT for operand in operands):
-            # Unchecked, so that a search for valid inputs can try `requires` on a value that a call refuses.
             used = {each: resolved[each] for each in rule.names if each in resolved}
-            resolved[name] = evaluate_unchecked(rule, used)
+            with contextlib.suppress(ArithmeticError, ValueError):
+                resolved[name] = evaluate(rule, used)
     return resolved
 
 

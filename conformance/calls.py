@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from kernspec.codegen.errors import ArgumentError
-from kernspec.codegen.model import Role, Spec, TemplateStage
+from kernspec.codegen.model import Role, Spec
 from kernspec.codegen.shapes import shape_of
 from kernspec.codegen.variant import Variant
 from kernspec.conformance.case import Case, View
 from kernspec.conformance.compare import Judge, Mismatch
-from kernspec.conformance.conditions import try_evaluate
+from kernspec.conformance.conditions import shape_if_any
 from kernspec.conformance.draw import draw_case
 from kernspec.conformance.values import Array, poison
 from kernspec.conformance.views import Placed, place
@@ -48,10 +48,8 @@ class Trial:
             name: each for name, each in self.inputs.arguments.items() if spec.arguments[name].is_tensor
         }
         self.placed = {name: self._place(name, array) for name, array in (tensors | self._poisoned()).items()}
-        self.homes = {
-            **{name: name for name in self.placed},
-            **case.aliased,
-        }  # whose memory each tensor is in
+        # Whose memory each tensor is in.
+        self.homes = {**{name: name for name in self.placed}, **case.aliased}
 
     @functools.cached_property
     def judge(self) -> Judge:
@@ -90,11 +88,10 @@ class Trial:
     def _poisoned(self) -> dict[str, Array]:
         """The outputs and the scratch that the case passes, holding what no kernel would store."""
         case, values, tensors = self.case, self.inputs.values, {}
-        for argument in self.inputs.outputs:
-            shape = [try_evaluate(axis, values) for axis in argument.shape or ()]
-            exists = None not in shape and min(shape, default=0) >= 0  # a broken `requires` may leave it none
-            if exists and argument.name not in case.aliased and (case.passes_outputs or argument.optional):
-                tensors[argument.name] = poison(tuple(shape), numpy_dtype(argument.dtype_in(values)))
+        for argument in self.spec.with_role(Role.OUTPUT):
+            axes = shape_if_any(argument, values)
+            if axes is not None and case.passes_outputs and argument.name not in case.aliased:
+                tensors[argument.name] = poison(axes, numpy_dtype(argument.dtype_in(values)))
         for argument in self.spec.with_role(Role.SCRATCH) if case.passes_scratch else ():
             shape = list(shape_of(argument, values))
             shape[:1] = [length + SPARE_SCRATCH for length in shape[:1] if not argument.starred] or shape[:1]
@@ -118,7 +115,7 @@ class Trial:
     def may_be_refused(self) -> bool:
         """A hand-written kernel need not take a strided tensor, so long as it says so."""
         is_strided = any(view is not View.MISALIGNED for view in self.case.views.values())
-        return is_strided and any(isinstance(stage, TemplateStage) for stage in self.spec.stages)
+        return is_strided and self.spec.is_hand_written
 
     def _check_untouched(self, memories: Mapping[str, Array], was_refused: bool) -> None:
         written = {home for name, home in self.homes.items() if self.spec.arguments[name].is_written}

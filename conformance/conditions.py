@@ -11,7 +11,7 @@ import numpy as np
 
 from kernspec.codegen.errors import SpecError
 from kernspec.codegen.host import evaluate
-from kernspec.codegen.model import Spec
+from kernspec.codegen.model import Argument, Spec
 from kernspec.codegen.partial import conjuncts, presence, reads
 from kernspec.codegen.shapes import known_names
 from kernspec.codegen.syntax import Expr
@@ -26,6 +26,12 @@ def try_evaluate(expr: Expr, values: Mapping[str, Any]) -> Any:
         return None
 
 
+def shape_if_any(argument: Argument, values: Mapping[str, Any]) -> tuple[int, ...] | None:
+    """None when an axis has no value or is negative, as it may be for values that a call refuses."""
+    shape = tuple(try_evaluate(axis, values) for axis in argument.shape or ())
+    return None if None in shape or min(shape, default=0) < 0 else tuple(map(int, shape))
+
+
 def holds(condition: Expr, values: Mapping[str, Any]) -> bool:
     return bool(try_evaluate(condition, values))
 
@@ -36,10 +42,10 @@ def ranges_of(spec: Spec, case: Case) -> Mapping[str, tuple[Expr, Expr]]:
 
 
 def required_of(spec: Spec, case: Case) -> list[Expr]:
-    """`requires`; or, for a case that breaks an entry, those before it and its opposite."""
+    """What a call must meet; or, to break an entry of `requires`, those before it and its opposite."""
     conditions = [each.condition for each in spec.requires]
     if case.breaks is None:
-        return conditions
+        return [*conditions, *_definable(spec, case.scenario.given)]
     return [*conditions[: case.breaks], Expr(f"not ({conditions[case.breaks]})")]
 
 
@@ -65,6 +71,12 @@ def conditions_of(spec: Spec, case: Case) -> list[Expr]:
             texts += [f"({axis}) == ({twin})" for axis, twin in twins if axis != twin]
             texts += [f"({axis}) > 0" for axis in argument.shape]  # empty tensors share no memory
     return list(dict.fromkeys(part for text in texts for part in _split(spec, scenario.given, text)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _definable(spec: Spec, given: frozenset[str]) -> list[Expr]:
+    """Each defined value must have one: `resolve` leaves it out after a division by 0 or an overflow."""
+    return [Expr(f"given({name})") for name in spec.defines if name in known_names(spec, given)]
 
 
 @functools.lru_cache(maxsize=4096)

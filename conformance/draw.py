@@ -17,7 +17,7 @@ from kernspec.codegen.model import Argument, Role, Scenario, Spec
 from kernspec.codegen.shapes import Solve, resolve, shape_of, solve
 from kernspec.codegen.syntax import Text
 from kernspec.conformance.case import Case, View
-from kernspec.conformance.conditions import holds, required_of
+from kernspec.conformance.conditions import holds, required_of, shape_if_any
 from kernspec.conformance.domains import domain_of
 from kernspec.conformance.scripts import flat_arguments, run_script, scope_of
 from kernspec.conformance.sizes import as_data, choose_values, cost_of
@@ -40,12 +40,6 @@ class Inputs:
     arguments: Mapping[str, Any]  # arrays and numbers, for the inputs that are passed
     values: Mapping[str, Any]  # dims, scalars, defined values and DTypes, ready for `host.evaluate`
 
-    @property
-    def outputs(self) -> list[Argument]:
-        """Without the optional ones that this call does not ask for."""
-        declared = self.spec.with_role(Role.OUTPUT)
-        return [each for each in declared if not each.optional or self.values[each.name] is not None]
-
 
 def draw_inputs(spec: Spec, scenario: Scenario, seed: int = 0) -> Inputs:
     """Ordinary inputs for a workload or a worked example. What it leaves out is drawn."""
@@ -54,8 +48,7 @@ def draw_inputs(spec: Spec, scenario: Scenario, seed: int = 0) -> Inputs:
 
 def completed(spec: Spec, scenario: Scenario) -> Scenario:
     """`scenario` with every type variable chosen, and with all the optional inputs that it passes."""
-    listed = (name for name in scenario.values if name in spec.arguments and spec.arguments[name].optional)
-    given = scenario.given.union(listed)
+    given = scenario.passed(spec)
     fitting = [
         each
         for each in combinations(spec)
@@ -74,8 +67,7 @@ def draw_case(spec: Spec, case: Case) -> Inputs:
     for attempt in range(1 if case.conditions else ATTEMPTS):  # a launch may well be out of reach
         rng = np.random.default_rng([attempt, *case.seed])
         values = choose_values(spec, case, rng)
-        unmet = _unmet_before_setup(spec, case, values)
-        if unmet:
+        if unmet := _unmet_before_setup(spec, case, values):
             continue
         inputs = _set_up(Inputs(spec, _draw_arguments(spec, case, values, rng), values), case, rng)
         unmet = next((f"'{each}'" for each in required_of(spec, case) if not holds(each, inputs.values)), "")
@@ -105,9 +97,9 @@ def _unmet_before_setup(spec: Spec, case: Case, values: Mapping[str, Any]) -> st
         if not holds(condition, values):
             return f"'{condition}'"
     for argument in _present(spec, case):
-        shape = shape_of(argument, values)
+        shape = shape_if_any(argument, values)
         listed = case.scenario.values.get(argument.name)
-        if min(shape, default=0) < 0 or (listed is not None and np.size(listed) != math.prod(shape)):
+        if shape is None or (listed is not None and np.size(listed) != math.prod(shape)):
             return f"the shape of '{argument.name}'"
     for output, twin in case.aliased.items():
         if shape_of(spec.arguments[output], values) != shape_of(spec.arguments[twin], values):

@@ -43,7 +43,8 @@ def drawn_launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Cas
                 among = ([dim for dim in dims if dim not in involved] or dims) if step == 2 else involved
                 index = position + step + number
                 case = varied(base, f"launch{position}{'abcd'[step]}", index, largest=WIDE_BUDGET)
-                wishes = {among[index % len(among)]: size}
+                # At the last step all are large, since a short table can hide what a long row computes.
+                wishes = dict.fromkeys([among[index % len(among)], *(dims if step == 3 else ())], size)
                 yield dataclasses.replace(
                     case, wishes=wishes, conditions=brink.conditions, sm_count=brink.sm_count
                 )

@@ -14,7 +14,7 @@ import numpy as np
 
 from kernspec.codegen.choices import combinations
 from kernspec.codegen.dtypes import BOOL
-from kernspec.codegen.model import Role, Scenario, Spec, TemplateStage
+from kernspec.codegen.model import Role, Scenario, Spec
 from kernspec.codegen.shapes import known_names
 from kernspec.conformance.case import Case, View
 from kernspec.conformance.sizes import choose_values
@@ -83,7 +83,7 @@ def groups_of(spec: Spec) -> list[Group]:
     for aliased in _aliasings(spec):
         if fitting := [each for each in scenarios if _can_alias(spec, each, aliased)]:
             rows += [(*each, aliased) for each in _spread(fitting, _ALIASED_SHAPES, every=len(fitting) <= 8)]
-    if any(isinstance(stage, TemplateStage) for stage in spec.stages):
+    if spec.is_hand_written:
         # It may refuse strides, and the group's sizes would then go untried. One group asks.
         rows = [
             (each, (size, views and (View.MISALIGNED,)), aliased) for each, (size, views), aliased in rows

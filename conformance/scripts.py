@@ -71,8 +71,6 @@ def _call(spec: Spec, arguments: Mapping[str, Any], values: Mapping[str, Any]) -
     views = {
         name: NUMPY.view(array, int) for name, array in arguments.items() if spec.arguments[name].is_tensor
     }
-    given = spec.given_in(values)
-    outputs = [each for each in spec.with_role(Role.OUTPUT) if not each.optional or each.name in given]
-    shapes = {each.name: shape_of(each, values) for each in outputs}
+    shapes = {each.name: shape_of(each, values) for each in spec.with_role(Role.OUTPUT)}
     shapes |= {name: view.shape for name, view in views.items()}
-    return Call(spec, Passed(arguments, views, {}, None, 0), values, given, views, shapes)
+    return Call(spec, Passed(arguments, views, {}, None, 0), values, spec.given_in(values), views, shapes)

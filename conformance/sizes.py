@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from kernspec.codegen.model import Argument, Role, Spec
-from kernspec.codegen.shapes import known_names, resolve, shape_of
+from kernspec.codegen.shapes import known_names, resolve
 from kernspec.codegen.syntax import Expr
 from kernspec.conformance.case import Case
-from kernspec.conformance.conditions import conditions_of, holds, try_evaluate
+from kernspec.conformance.conditions import conditions_of, holds, shape_if_any, try_evaluate
 from kernspec.conformance.domains import domain_of
 from kernspec.conformance.usage import size_names, through_defines, usage_of
 from kernspec.conformance.values import Style, draw_array, draw_edge
@@ -51,8 +51,8 @@ def _costs(spec: Spec, values: Mapping[str, Any]) -> list[int]:
 
 
 def _tensor_sizes(spec: Spec, values: Mapping[str, Any]) -> list[int]:
-    shapes = ([try_evaluate(axis, values) for axis in each.shape or ()] for each in spec.arguments.values())
-    return [0 if None in shape else math.prod(shape) for shape in shapes]
+    shapes = (shape_if_any(each, values) for each in spec.arguments.values())
+    return [0 if shape is None else math.prod(shape) for shape in shapes]
 
 
 def as_data(value: Any) -> Any:
@@ -109,12 +109,8 @@ class _Search:
         return resolve(self.spec, {**self.settled, **chosen}, self.tensors)
 
     def _broken(self, chosen: Mapping[str, Any], among: list[Expr] | None = None) -> list[Expr]:
-        conditions = among or self.conditions
-        try:
-            values = self._resolved(chosen)
-        except (ArithmeticError, ValueError):
-            return conditions
-        return [condition for condition in conditions if not holds(condition, values)]
+        values = self._resolved(chosen)
+        return [condition for condition in among or self.conditions if not holds(condition, values)]
 
     def _fit_budget(self) -> None:
         """Halve the wishes that matter least, keeping each one's distance from a multiple of 8."""
@@ -137,7 +133,7 @@ class _Search:
                 return argument.default * float(self.rng.choice([1, 0.5, 3, 2**14]))
         if argument.shape is None and style is not Style.PLAIN and self.rng.random() < 0.5:
             return draw_edge(self.rng, domain)
-        shape = tuple(max(length, 0) for length in shape_of(argument, values))
+        shape = _clamped_shape(argument, values)
         return as_data(draw_array(self.rng, shape, domain, style))
 
     def _mend(self, broken: list[Expr]) -> bool:
@@ -160,10 +156,7 @@ class _Search:
 
     def _mends(self, condition: Expr) -> Iterator[tuple[str, dict[str, Any]]]:
         """For each name, a few changes that make `condition` hold. Sizes that were wished for come last."""
-        try:
-            values = self._resolved(self.chosen)
-        except (ArithmeticError, ValueError):
-            values = {**self.settled, **self.chosen}
+        values = self._resolved(self.chosen)
         rank = {name: position for position, name in enumerate(reversed(list(self.case.wishes)), 1)}
         names = sorted(through_defines(self.spec, condition.names) & self.chosen.keys())
         self.rng.shuffle(names)
@@ -204,10 +197,14 @@ class _Search:
         for name, argument in self.hosted.items():
             if argument.shape is not None:
                 values = self._resolved(chosen)
-                shape = tuple(max(length, 0) for length in shape_of(argument, values))
+                shape = _clamped_shape(argument, values)
                 if np.shape(chosen[name]) != shape and math.prod(shape) <= 2**12:
                     chosen[name] = self._draw(argument, values, self.case.style)
         return chosen
+
+
+def _clamped_shape(argument: Argument, values: Mapping[str, Any]) -> tuple[int, ...]:
+    return tuple(max(try_evaluate(axis, values) or 0, 0) for axis in argument.shape or ())
 
 
 @functools.lru_cache(maxsize=1024)

@@ -36,8 +36,7 @@ def usage_of(spec: Spec) -> Usage:
     statements = [statement for stage in formulas for statement in stage.body.statements]
     walked = (node for statement in statements for node in ast.walk(statement))
     additions: list[ast.AST] = [node for node in walked if isinstance(node, ast.AugAssign)]
-    all_formulas = len(formulas) == len(spec.stages)
-    if not all_formulas:  # a hand-written kernel is opaque, so its reference speaks for it
+    if spec.is_hand_written:  # a hand-written kernel is opaque, so its reference speaks for it
         statements += ast.parse(spec.reference.text).body
     nodes = [node for statement in statements for node in ast.walk(statement)]
     flow = _Flow(spec, nodes)
@@ -49,7 +48,7 @@ def usage_of(spec: Spec) -> Usage:
         copies=_copies(spec, nodes),
         accumulated=frozenset(name for name, _ in _assignments(additions)),
         terms=tuple(terms for stage in formulas for terms in _terms(stage)),
-        sums=_sum_lengths(nodes) if all_formulas else None,
+        sums=None if spec.is_hand_written else _sum_lengths(nodes),
     )
 
 

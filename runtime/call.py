@@ -111,9 +111,7 @@ def check(spec: Spec, passed: Passed) -> Call:
     dims.require()
     shapes = {name: view.shape for name, view in views.items()}
     for name, argument in spec.arguments.items():
-        if argument.role is Role.SCRATCH or (
-            argument.role is Role.OUTPUT and (name in given or not argument.optional)
-        ):
+        if argument.role is not Role.INPUT:
             shapes[name] = dims.shape_of(argument)
             if name in views:
                 views[name] = views[name]._replace(shape=shapes[name])

@@ -51,7 +51,7 @@ def results(call: Call) -> dict[str, Array]:
     return {
         name: _result(call, argument, namespace)
         for name, argument in call.spec.arguments.items()
-        if name in call.shapes and (argument.mutated or argument.role is Role.OUTPUT)
+        if name in call.shapes and argument.is_result
     }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from kernspec.codegen.choices import Combination, combinations
 from kernspec.codegen.dtypes import BOOL, INT64, DType
 from kernspec.codegen.errors import ArgumentError
-from kernspec.codegen.model import Argument, Data, Role, Spec, TemplateStage
+from kernspec.codegen.model import Argument, Data, Role, Spec
 from kernspec.codegen.partial import decide, derive, presence
 from kernspec.codegen.shapes import known_names
 from kernspec.codegen.statics import example_statics
@@ -32,7 +32,7 @@ class Selection:
 def select(spec: Spec, selection: Selection) -> list[Variant]:
     """The variants, with each permitted aliasing. A name in `unset_statics` gets an example's value."""
     for name, layouts in selection.layouts.items():
-        if _is_hand_written(spec) and not all(layout.is_contiguous for layout in layouts):
+        if spec.is_hand_written and not all(layout.is_contiguous for layout in layouts):
             raise ArgumentError(
                 f"{spec.name} has a hand-written kernel, so '{name}' must be dense or unaligned"
             )
@@ -61,7 +61,7 @@ def unset_statics(spec: Spec, selection: Selection) -> list[str]:
 
 def with_fallbacks(spec: Spec, variants: Sequence[Variant]) -> list[Variant]:
     """`variants`, then for each one a slower one that takes any alignment, strides and sizes it can."""
-    is_hand_written = _is_hand_written(spec)
+    is_hand_written = spec.is_hand_written
     every = list(variants)
     for variant in variants:
         layouts = {
@@ -73,10 +73,6 @@ def with_fallbacks(spec: Spec, variants: Sequence[Variant]) -> list[Variant]:
         fallback = replace(variant, layouts=layouts, wide=True, knobs={})
         every += [] if fallback in every else [fallback]
     return every
-
-
-def _is_hand_written(spec: Spec) -> bool:
-    return any(isinstance(stage, TemplateStage) for stage in spec.stages)
 
 
 def _combinations(spec: Spec, selection: Selection) -> Iterator[Combination]:

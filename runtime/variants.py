@@ -9,7 +9,7 @@ from collections.abc import Hashable, Mapping
 
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.kernels import build_program
-from kernspec.codegen.model import Spec, TemplateStage
+from kernspec.codegen.model import Spec
 from kernspec.codegen.program import Pointer, Program, Stride
 from kernspec.codegen.variant import Variant
 from kernspec.runtime import driver, tuning
@@ -72,7 +72,7 @@ def _key(variant: Variant) -> Hashable:
 
 def _refuse_unread_strides(spec: Spec, variant: Variant, program: Program) -> None:
     """A hand-written kernel gets bare pointers, and would misread a tensor with gaps."""
-    if not any(isinstance(stage, TemplateStage) for stage in spec.stages):
+    if not spec.is_hand_written:
         return
     for launch in program.launches:
         bare = {param.name for param in launch.params if isinstance(param, Pointer)}

@@ -46,6 +46,9 @@ tests:
       deepstack_features: [[1, 2], [3, 4]]
       image_token_id: 5
       expect: {deepstack_embeds: [[[1, 2], [0, 0], [3, 4], [0, 0]]]}
+    # Every image position has a feature row, so the count shows all the way along.
+    long: &long {batch: 3, seq_len: 24000, image_rows: 72000, hidden: 1, image_token_id: 1}
+    long_and_odd: {<<: *long, seq_len: 23001}
 workloads:
   prefill:
     Id: int32

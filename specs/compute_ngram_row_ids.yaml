@@ -111,6 +111,9 @@ tests:
     "load token_history: select != 3 -> true": the load stays inside its tensor, and a later choice drops its value
     "load token_history: value != 3 -> true": the load stays inside its tensor, and a later choice drops its value
     "load token_history: 3 < order": the load stays inside its tensor, and a later choice drops its value
+    "holds: head == 0": &same other heads then store the same history
+    "holds: first_pack == 0": *same
+    "store next_token_history: first_pack == 0": *same
 workloads:
   prefill: {Id: int32, History: int32, batch: 1, seq_len: 8192, params: *qwen, ranges: {token_ids: [0, 248319]}}
   long: {Id: int32, History: int32, batch: 1, seq_len: 262144, params: *qwen, ranges: {token_ids: [0, 248319]}}

@@ -45,5 +45,7 @@ tests:
     "load pool_candidate_ids: is_real -> true": the load stays inside its tensor, and the stores test it again
     "load pool_candidate_ids: n >= 1 -> true": the load stays inside its tensor, and the stores test it again
     "load pool_candidate_ids: n < valid_counts_value[slot]": the load stays inside its tensor, and the stores test it again
+    "load pool_candidate_ids: slot >= 0 -> true": &clamped the slot has been clamped to the pool
+    "load pool_candidate_ids: slot < pool_size": *clamped
 workloads:
   batch_8: {Id: int32, batch: 8, verify_size: 64, pool_size: 2048, moved_bytes: 16 * batch * verify_size}

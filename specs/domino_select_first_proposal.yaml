@@ -55,7 +55,6 @@ tests:
   equivalent:
     "store draft_token_ids: k == 0": other threads then store the same value
     "store draft_token_ids: member == 0": other threads then store the same value
-    "store draft_token_ids: pack == 0": other threads then store the same value
     "last: is_float -> true": the scores are floats
     "precedes: Highest -> true": this is an argmax
 workloads:

@@ -13,7 +13,7 @@ from kernspec.codegen.artifacts.bindings import bindings_module
 from kernspec.codegen.artifacts.cuda import cuda_files
 from kernspec.codegen.artifacts.inference import inference_module
 from kernspec.codegen.artifacts.pages import index_page, operation_page
-from kernspec.codegen.choices import example_variants
+from kernspec.codegen.choices import typical_variant
 from kernspec.codegen.loader import SPECS, load_inference_dims
 from kernspec.codegen.loader.schema import schema
 from kernspec.codegen.model import Spec
@@ -50,7 +50,7 @@ def artifacts(specs: Sequence[Spec], folders: Folders) -> dict[Path, str]:
         code / "spec.schema.json": json.dumps({"$comment": prose.NOTICE, **schema()}, indent=2) + "\n",
         pages / "README.md": index_page(specs),
     }
-    cuda = cuda_files({spec: example_variants(spec)[0] for spec in specs})
+    cuda = cuda_files({spec: typical_variant(spec) for spec in specs})
     texts |= {code / "cuda" / name: text for name, text in cuda.items()}
     if folders.are_new:  # the file is the user's from then on, and `--out .` makes no package of a project
         texts[code / "__init__.py"] = ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 
 from kernspec.codegen import describe, prose
@@ -10,6 +11,7 @@ from kernspec.codegen.kernels.prelude import prelude_for
 from kernspec.codegen.model import Spec
 from kernspec.codegen.program import Launch, Program
 from kernspec.codegen.render import TEMPLATES
+from kernspec.codegen.syntax import Expr
 from kernspec.codegen.variant import Variant
 
 _HELPERS = "device-helpers.cuh"
@@ -49,10 +51,15 @@ def _comment(spec: Spec, variant: Variant, program: Program) -> str:
 
 def _launch(launch: Launch) -> str:
     facts = {
-        "when": launch.when,
-        "grid": ", ".join(map(str, launch.grid)),
-        "block": ", ".join(map(str, launch.block)),
-        "shared bytes": launch.shared_bytes,
+        "when": _plain(launch.when),
+        "grid": _plain(*launch.grid),
+        "block": _plain(*launch.block),
+        "shared bytes": _plain(launch.shared_bytes),
     }
     title = f"Launch {launch.kernel}{', cooperative' if launch.cooperative else ''}"
     return "\n  ".join([title, *(f"{name}: {value}" for name, value in facts.items() if value)])
+
+
+def _plain(*expressions: Expr | None) -> str:
+    """With only the brackets that they need."""
+    return ", ".join(ast.unparse(each.tree) for each in expressions if each)

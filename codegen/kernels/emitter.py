@@ -10,10 +10,10 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kernspec.codegen.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64
+from kernspec.codegen.dtypes import BOOL, FLOAT32, INT64, UINT64
 from kernspec.codegen.formula.graph import FROM_MEMORY, TRUE, ZERO, Index, Node, Op, Run, index_value, walk
 from kernspec.codegen.formula.memory import Notes, Tensor
-from kernspec.codegen.kernels import cpp, sizes
+from kernspec.codegen.kernels import accumulators, cpp, sizes
 from kernspec.codegen.kernels.blocks import Blocks, Names
 from kernspec.codegen.kernels.cpp import Code, c_type
 from kernspec.codegen.kernels.origins import Origins
@@ -51,7 +51,7 @@ class Emitter:
             return
         with self.blocks.back_in(self.blocks.home(index for index in node.indices if not index.is_unrolled)):
             if node.op is Op.REDUCE:
-                self.finish(node, *self.accumulate([node]))
+                accumulators.finish(self, node, *accumulators.accumulate(self, [node]))
             elif node.op is Op.LOAD:
                 self._load(node)
             elif node.op is Op.PICK:
@@ -123,37 +123,6 @@ class Emitter:
         with self.loops(indices):
             self.line(f"{name}{self.subscripts(indices)} = {text()};", about)
         return Code(name + self.subscripts(indices))
-
-    def begin(self, reduction: Node) -> str:
-        """Declare the empty state of a reduction."""
-        indices, state = self.closed(reduction.indices), _state_type(reduction)
-        name = self.name(reduction, reduction.data.kind, "_so_far")
-        if not indices:
-            self.line(f"auto {name} = {state}::empty();")
-            return name
-        return self.keep(name, state, indices, lambda: f"{state}::empty()", reduction).text
-
-    def accumulate(self, reductions: Sequence[Node]) -> list[str]:
-        """Run this thread's share of reductions that have the same loops, and give their states."""
-        states = [self.begin(reduction) for reduction in reductions]
-        first, limit = reductions[0], reductions[0].args[0]
-        outer = self.closed(limit.indices)
-        rolled = [index for index in first.data.indices if not index.is_unrolled]
-        with self.loops([*outer, *rolled], limit):
-            self.prefetch(arg for reduction in reductions for arg in reduction.args[1:])
-            with self.loops(self.closed([*first.indices, *first.data.indices])):
-                for reduction, state in zip(reductions, states, strict=True):
-                    self._add_term(reduction, state)
-        return states
-
-    def finish(self, reduction: Node, state: str) -> None:
-        result = c_type(reduction)
-        if self.closed(reduction.indices):
-            code = Code(f"{result.c_name}({state}.result())")
-        else:
-            name = self.name(reduction, reduction.data.kind)
-            code = self.keep(name, result.c_name, (), lambda: f"{state}.result()", reduction)
-        self.blocks.open[-1].values[reduction] = code
 
     def _plain(self, node: Node, args: Sequence[Code]) -> Code:
         match node.op:
@@ -258,34 +227,6 @@ class Emitter:
             self.line(f"if ({self.code(index)} == {self.code(wanted)}) {name} = {self.code(value)};", value)
         self.blocks.open[-1].values[node] = Code(name)
 
-    def _add_term(self, reduction: Node, state: str) -> None:
-        _, keep, term, position = reduction.args
-        method, operands = "add", [term]
-        if reduction.data.kind.startswith("arg"):
-            operands.append(position)
-        elif reduction.data.kind == "sum" and term.dtype is FLOAT32 and term.data == "*":
-            method, operands = "add_product", list(term.args)
-        guard = "" if keep == TRUE else f"if ({self.code(keep)}) "
-        self.line(
-            f"{guard}{state}.{method}({', '.join(str(self.code(each)) for each in operands)});", reduction
-        )
-
 
 def _extents(indices: Iterable[Index]) -> str:
     return "".join(f"[{index.count.data}]" for index in indices)
-
-
-def _state_type(reduction: Node) -> str:
-    kind, result, term = reduction.data.kind, c_type(reduction), c_type(reduction.args[2])
-    is_highest = str(kind.endswith("max")).lower()
-    if kind == "sum":
-        may_wrap = (reduction.low, reduction.high) == INT64.limits
-        return f"ks::Sum<{(UINT64 if may_wrap else result).c_name}>"
-    if kind == "xor":
-        return f"ks::Xor<{result.c_name}>"
-    if kind in ("any", "all"):
-        return f"ks::Truth<{str(kind == 'all').lower()}>"
-    if kind in ("max", "min"):
-        return f"ks::Extreme<{result.c_name}, {is_highest}>"
-    index = INT32 if reduction.high < INT32.limits[1] else INT64
-    return f"ks::ArgExtreme<{term.c_name}, {is_highest}, {index.c_name}>"

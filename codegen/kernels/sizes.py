@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from kernspec.codegen.formula import integers
 from kernspec.codegen.formula.bindings import MAX_SIZE, from_host
@@ -25,6 +25,7 @@ _FORMS = {
     Op.SELECT: "({1} if {0} else {2})",
     Op.ASSUME: "{0}",
 }
+_OPPOSITES = {Op.LESS: "({0} >= {1})", Op.EQUAL: "({0} != {1})"}
 _MAX_NODES = 24
 _MAX_TERMS = 256  # of the text, which repeats every part that is used twice
 
@@ -63,7 +64,7 @@ def host_knows(node: Node) -> bool:
 def on_host(node: Node) -> Expr:
     texts: dict[Node, str] = {}
     for each in walk([node]):
-        texts[each] = _text(each, [texts[arg] for arg in each.args])
+        texts[each] = _text(each, texts)
     return Expr(texts[node])
 
 
@@ -80,7 +81,8 @@ def _has_host_form(node: Node) -> bool:
     return node.op in (*_FORMS, Op.CONSTANT, Op.SUM, Op.ALL) or isinstance(node.data, Value)
 
 
-def _text(node: Node, args: list[str]) -> str:
+def _text(node: Node, texts: Mapping[Node, str]) -> str:
+    args = [texts[arg] for arg in node.args]
     match node.op:
         case Op.CONSTANT:
             return f"({node.data})" if node.data < 0 else str(node.data)
@@ -91,10 +93,14 @@ def _text(node: Node, args: list[str]) -> str:
             return args[0]
         case Op.ALL:
             return f"({' and '.join(args)})"
+        case Op.NOT if node.args[0].op in _OPPOSITES:
+            return _OPPOSITES[node.args[0].op].format(*(texts[arg] for arg in node.args[0].args))
         case Op.SUM:
             coefficients, offset = node.data
             terms = [
-                arg if each == 1 else f"{each} * {arg}" for arg, each in zip(args, coefficients, strict=True)
+                f"{'-' if each < 0 else '+'} {arg if abs(each) == 1 else f'{abs(each)} * {arg}'}"
+                for arg, each in zip(args, coefficients, strict=True)
             ]
-            return f"({' + '.join([*terms, str(offset)] if offset else terms)})"
+            terms += [f"{'-' if offset < 0 else '+'} {abs(offset)}"] if offset else []
+            return f"({' '.join(terms).removeprefix('+ ')})"
     return _FORMS[node.op].format(*args)

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernspec.codegen.errors import SpecError
 from kernspec.codegen.host import evaluate
-from kernspec.codegen.model import Scenario, Spec
+from kernspec.codegen.model import Role, Scenario, Spec
 from kernspec.codegen.shapes import shape_of
 from kernspec.codegen.variant import Variant
 from kernspec.conformance.bench.devices import Device, in_rotation
@@ -32,7 +32,7 @@ class Workload:
         self._mutated = {name: each for name, each in self._tensors.items() if spec.arguments[name].mutated}
         self._poison: dict[str, Array] = {
             each.name: poison(shape_of(each, inputs.values), numpy_dtype(each.dtype_in(inputs.values)))
-            for each in inputs.outputs
+            for each in spec.with_role(Role.OUTPUT)
         }
         outputs = {name: device.upload(array) for name, array in self._poison.items()}
         has_room = device.has_room_for(ROTATED_SETS * sum(each.nbytes for each in self._tensors.values()))

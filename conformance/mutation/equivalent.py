@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kernspec.codegen.model import FormulaStage, Spec
+from kernspec.codegen.model import Spec
 
 _IN_HELPERS = {
     "merge_in_group: threadIdx.x % 32 == 0": "every lane holds the warp's result",
@@ -27,5 +27,4 @@ _IN_FAMILIES = {
 
 def equivalents_of(spec: Spec) -> Mapping[str, str]:
     """Each entry with its reason, in the form of `tests.equivalent`."""
-    is_generated = all(isinstance(stage, FormulaStage) for stage in spec.stages)
-    return {**_IN_HELPERS, **(_IN_FAMILIES if is_generated else {}), **spec.tests.equivalent}
+    return {**_IN_HELPERS, **({} if spec.is_hand_written else _IN_FAMILIES), **spec.tests.equivalent}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
-from kernspec.codegen.choices import example_variants
+from kernspec.codegen.choices import typical_variant
 from kernspec.codegen.errors import DeviceError
 from kernspec.codegen.model import Spec
 from kernspec.conformance.mutation.campaign import Finding, Verdict, findings, mutants_in
@@ -72,7 +72,7 @@ def shards_for(specs: Sequence[Spec], settings: Settings) -> list[Shard]:
     """Each shard draws and runs the cases once more, so a spec has few unless it has many mutants."""
     workers, shards = worker_count("cpu"), []
     for spec in specs:
-        mutants = len(mutants_in(program_for(spec, example_variants(spec)[0]).source)[0])
+        mutants = len(mutants_in(program_for(spec, typical_variant(spec)).source)[0])
         count = min(workers, max(workers // len(specs), mutants // MUTANTS_EACH, 1))
         shards += [(-mutants, Shard(spec.path, settings, number, count)) for number in range(count)]
     return [shard for _, shard in sorted(shards, key=lambda each: each[0])]

@@ -7,215 +7,14 @@
 //
 // An image id of 0 or less matches nothing, and an index that is out of range gives zeros.
 //
-// Variant: Id=int32 T=float16 hidden=4096. Calls compile their own variant from the spec, and do not read
-// this file.
-//
-// Launch assemble_deepstack_embedding_stage1_totals_1_kernel   when: ((((seq_len % 2) == 0) and (1 < (((batch
-// * ((seq_len // 2))) + 2047) // 2048))))   grid: (-1 * ((-1 * (batch * ((seq_len // 2)))) // ((-2048 * ((-1
-// * (((batch * ((seq_len // 2))) + 2047) // 2048)) // (4 * sm_count))))))   block: 512
-//
-// Launch assemble_deepstack_embedding_stage1_kernel   when: (((seq_len % 2) == 0))   grid: (-1 * ((-1 *
-// (batch * ((seq_len // 2)))) // ((-2048 * ((-1 * (((batch * ((seq_len // 2))) + 2047) // 2048)) // (4 *
-// sm_count))))))   block: 512
-//
-// Launch assemble_deepstack_embedding_stage1_narrow_totals_1_kernel   when: (((not ((seq_len % 2) == 0)) and
-// (1 < (((batch * seq_len) + 4095) // 4096))))   grid: (-1 * ((-1 * (batch * seq_len)) // ((-4096 * ((-1 *
-// (((batch * seq_len) + 4095) // 4096)) // (4 * sm_count))))))   block: 512
-//
-// Launch assemble_deepstack_embedding_stage1_narrow_kernel   when: ((not ((seq_len % 2) == 0)))   grid: (-1 *
-// ((-1 * (batch * seq_len)) // ((-4096 * ((-1 * (((batch * seq_len) + 4095) // 4096)) // (4 * sm_count))))))
-// block: 512
+// Variant: Id=int32 T=float16 hidden=4096 +multimodal_indices. Calls compile their own variant from the spec,
+// and do not read this file.
 //
 // Launch assemble_deepstack_embedding_stage2_kernel
-//   grid: (-1 * ((-512 * (batch * seq_len)) // 128))
+//   grid: -(-512 * (batch * seq_len) // 128)
 //   block: 128
 
 #include "device-helpers.cuh"
-
-// scan over {b: batch, s: seq_len}
-//   images_before[b, s] = prefix_sum(input_ids[b, s] == image_token_id)
-
-// Where there are several blocks, each first adds up its terms.
-extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_totals_1_kernel(
-    const int32_t* input_ids,
-    uint64_t* partials,
-    int64_t image_token_id,
-    int32_t batch,
-    int32_t block_share,
-    int32_t seq_len_packs
-) {
-  ks::wait_for_previous_kernel();
-  auto count_in_block = ks::Sum<int64_t>::empty();
-  const int32_t block = blockIdx.x;
-  const int64_t before_block = int64_t(block) * block_share;
-  const int32_t thread = threadIdx.x;
-  const int32_t warp = thread >> 5;
-  const int32_t in_warp = thread & 31;
-  #pragma unroll 1
-  for (int32_t start = 0; start < block_share; start += 2048) {
-    ks::Pack<int32_t, 2> input_ids_pack[4];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 128 - in_warp, 97);
-    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const bool is_real = slot * 32 < left;
-      input_ids_pack[slot] = ks::load_pack<2>(input_ids + (before_block * 2 + int64_t(start) * 2 + warp * 256 + in_warp * 2 + slot * 64), is_real);
-    }
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      #pragma unroll
-      for (int lane = 0; lane < 2; ++lane) {
-        count_in_block.add(input_ids_pack[slot][lane] == image_token_id);
-      }
-    }
-  }
-  ks::merge_in_group<1>(512, count_in_block);
-  ks::leave_partial(partials, blockIdx.x, count_in_block);
-}
-
-// A block goes through its share in tiles of 4096 points, of which a thread takes 4 packs of 2.
-extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_kernel(
-    const int32_t* input_ids,
-    int64_t* images_before,
-    const uint64_t* partials,
-    int64_t image_token_id,
-    int32_t batch,
-    int32_t block_share,
-    int32_t seq_len_packs
-) {
-  ks::wait_for_previous_kernel();
-  auto count_so_far = ks::Sum<int64_t>::empty();
-  const int32_t block = blockIdx.x;
-  const int64_t before_block = int64_t(block) * block_share;
-  const int32_t thread = threadIdx.x;
-  const int32_t warp = thread >> 5;
-  const int32_t in_warp = thread & 31;
-  #pragma unroll 1
-  for (int32_t start = 0; start < block_share; start += 2048) {
-    ks::Pack<int32_t, 2> input_ids_pack[4];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 128 - in_warp, 97);
-    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      const bool is_real = slot * 32 < left;
-      input_ids_pack[slot] = ks::load_pack<2>(input_ids + (before_block * 2 + int64_t(start) * 2 + warp * 256 + in_warp * 2 + slot * 64), is_real);
-    }
-    if (start == 0 && blockIdx.x > 0) {
-      ks::take_partials(partials, 0, blockIdx.x, count_so_far);
-      ks::merge_in_group<0>(512, count_so_far);
-    }
-    if (start > 0) __syncthreads();
-    int32_t count_in_warp[8];
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      #pragma unroll
-      for (int lane = 0; lane < 2; ++lane) {
-        count_in_warp[slot * 2 + lane] = input_ids_pack[slot][lane] == image_token_id;
-      }
-    }
-    __shared__ int32_t count_of_warp[32];
-    ks::scan_warp<4, 2>(count_in_warp, count_of_warp);
-    __syncthreads();
-    const int64_t count_before = ks::before_warp(count_of_warp, count_so_far.total);
-    #pragma unroll
-    for (int slot = 0; slot < 4; ++slot) {
-      ks::Pack<int64_t, 2> new_images_before;
-      #pragma unroll
-      for (int lane = 0; lane < 2; ++lane) {
-        new_images_before[lane] = count_before + count_in_warp[slot * 2 + lane];
-      }
-      const bool is_real = slot * 32 < left;
-      ks::store_pack(images_before + (before_block * 2 + int64_t(start) * 2 + warp * 256 + in_warp * 2 + slot * 64), new_images_before, is_real);
-    }
-  }
-}
-
-// Where there are several blocks, each first adds up its terms.
-extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_narrow_totals_1_kernel(
-    const int32_t* input_ids,
-    uint64_t* partials,
-    int64_t image_token_id,
-    int32_t batch,
-    int32_t seq_len,
-    int32_t block_share
-) {
-  ks::wait_for_previous_kernel();
-  auto count_in_block = ks::Sum<int64_t>::empty();
-  const int32_t block = blockIdx.x;
-  const int64_t before_block = int64_t(block) * block_share;
-  const int32_t thread = threadIdx.x;
-  const int32_t warp = thread >> 5;
-  const int32_t in_warp = thread & 31;
-  #pragma unroll 1
-  for (int32_t start = 0; start < block_share; start += 4096) {
-    int32_t input_ids_value[8];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
-    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
-    #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
-      const bool is_real = slot * 32 < left;
-      input_ids_value[slot] = ks::load(input_ids + pack, is_real);
-    }
-    #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      count_in_block.add(input_ids_value[slot] == image_token_id);
-    }
-  }
-  ks::merge_in_group<1>(512, count_in_block);
-  ks::leave_partial(partials, blockIdx.x, count_in_block);
-}
-
-// A block goes through its share in tiles of 4096 points, of which a thread takes 8.
-extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_stage1_narrow_kernel(
-    const int32_t* input_ids,
-    int64_t* images_before,
-    const uint64_t* partials,
-    int64_t image_token_id,
-    int32_t batch,
-    int32_t seq_len,
-    int32_t block_share
-) {
-  ks::wait_for_previous_kernel();
-  auto count_so_far = ks::Sum<int64_t>::empty();
-  const int32_t block = blockIdx.x;
-  const int64_t before_block = int64_t(block) * block_share;
-  const int32_t thread = threadIdx.x;
-  const int32_t warp = thread >> 5;
-  const int32_t in_warp = thread & 31;
-  #pragma unroll 1
-  for (int32_t start = 0; start < block_share; start += 4096) {
-    int32_t input_ids_value[8];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
-    const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
-    #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
-      const bool is_real = slot * 32 < left;
-      input_ids_value[slot] = ks::load(input_ids + pack, is_real);
-    }
-    if (start == 0 && blockIdx.x > 0) {
-      ks::take_partials(partials, 0, blockIdx.x, count_so_far);
-      ks::merge_in_group<0>(512, count_so_far);
-    }
-    if (start > 0) __syncthreads();
-    int32_t count_in_warp[8];
-    #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      count_in_warp[slot] = input_ids_value[slot] == image_token_id;
-    }
-    __shared__ int32_t count_of_warp[32];
-    ks::scan_warp<8, 1>(count_in_warp, count_of_warp);
-    __syncthreads();
-    const int64_t count_before = ks::before_warp(count_of_warp, count_so_far.total);
-    #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
-      const bool is_real = slot * 32 < left;
-      ks::store<int64_t>(images_before + pack, count_before + count_in_warp[slot], is_real);
-    }
-  }
-}
 
 // map over {b: batch, s: seq_len, h: hidden}
 //   image = multimodal_indices[b, s] if given(multimodal_indices) else images_before[b, s]
@@ -225,8 +24,8 @@ extern "C" __global__ void __launch_bounds__(512) assemble_deepstack_embedding_s
 extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_stage2_kernel(
     const int32_t* input_ids,
     const float16* deepstack_features,
+    const int32_t* multimodal_indices,
     float16* deepstack_embeds,
-    const int64_t* images_before,
     int64_t image_token_id,
     int32_t image_rows
 ) {
@@ -235,10 +34,10 @@ extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_s
   const int32_t thread = threadIdx.x;
   const int64_t worker = int64_t(block) * 128 + thread;
   const int32_t row = int32_t(worker >> 9);
-  const int64_t image = ks::load_index(images_before + row);
+  const int32_t image = ks::load_index(multimodal_indices + row);
   const int32_t input_ids_value = ks::load_index(input_ids + row);
   const int32_t first_pack = int32_t(worker & 511);
   const bool holds = image >= 0 && image < image_rows && input_ids_value == image_token_id && 0 < image_token_id;
-  const ks::Pack<float16, 8> deepstack_features_pack = ks::load_pack<8>(deepstack_features + int64_t(uint64_t(image) * 4096 + first_pack * 8), holds);
+  const ks::Pack<float16, 8> deepstack_features_pack = ks::load_pack<8>(deepstack_features + (int64_t(image) * 4096 + first_pack * 8), holds);
   ks::store_pack(deepstack_embeds + (int64_t(block) * 1024 + thread * 8), deepstack_features_pack);
 }

@@ -17,12 +17,12 @@
 // this file.
 //
 // Launch compute_ngram_row_ids_stage1_kernel
-//   grid: (-1 * ((-4 * (batch * seq_len)) // 128))
+//   grid: -(-4 * (batch * seq_len) // 128)
 //   block: 128
 //
 // Launch compute_ngram_row_ids_stage3_kernel
-//   when: (not False and seq_len == 0)
-//   grid: ((batch + 255) // 256)
+//   when: not False and seq_len == 0
+//   grid: (batch + 255) // 256
 //   block: 128
 
 #include "device-helpers.cuh"

@@ -9,27 +9,27 @@
 // `pool_base_logits[b, logits_row, p] + pool_codebook[b, p] @ c`. A tie goes to the lowest slot, -0 ties with
 // +0, and a NaN never beats a number.
 //
-// Variant: Id=int32 gru_dim=1024 pool_size=2048 proj_dim=256. Calls compile their own variant from the spec,
-// and do not read this file.
+// Variant: Id=int32 gru_dim=1024 pool_size=2048 proj_dim=256 +scores_out. Calls compile their own variant
+// from the spec, and do not read this file.
 //
 // Launch domino_correct_step_stage1_kernel
-//   when: ((not ((not (batch < 3)) and (not ((8192 * ((batch + 3) // 4)) < (192 * sm_count))))))
-//   grid: (64 * batch)
+//   when: not (batch >= 3 and 8192 * ((batch + 3) // 4) >= 192 * sm_count)
+//   grid: 64 * batch
 //   block: 128
 //
 // Launch domino_correct_step_stage1_bundled_kernel
-//   when: (((not (batch < 3)) and (not ((8192 * ((batch + 3) // 4)) < (192 * sm_count)))))
-//   grid: (64 * ((batch + 3) // 4))
+//   when: batch >= 3 and 8192 * ((batch + 3) // 4) >= 192 * sm_count
+//   grid: 64 * ((batch + 3) // 4)
 //   block: 128
 //
 // Launch domino_correct_step_stage2_kernel
-//   when: (((8192 * batch) < (192 * sm_count)))
-//   grid: (256 * batch)
+//   when: 8192 * batch < 192 * sm_count
+//   grid: 256 * batch
 //   block: 128
 //
 // Launch domino_correct_step_stage2_bundled_kernel
-//   when: ((not ((8192 * batch) < (192 * sm_count))))
-//   grid: (64 * batch)
+//   when: 8192 * batch >= 192 * sm_count
+//   grid: 64 * batch
 //   block: 128
 //
 // Launch domino_correct_step_stage3_kernel
@@ -161,10 +161,12 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_kernel(
     const float* pool_base_logits,
     const float16* pool_codebook,
-    float* step_scores,
+    float* scores_out,
     const float* scratch_correction,
     int32_t pool_rows,
-    int32_t layout_logits_row
+    int32_t score_rows,
+    int32_t layout_logits_row,
+    int32_t layout_score_row
 ) {
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
@@ -197,17 +199,19 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_ker
   const float bias = bias_so_far.result();
   const float score = pool_base_logits_value + bias;
   const bool is_first = member == 0;
-  ks::store<float>(step_scores + row, score, is_first);
+  ks::store<float>(scores_out + int64_t(uint64_t(int64_t(b) * score_rows) * 2048 + uint64_t(layout_score_row) * 2048 + p), score, is_first);
 }
 
 // A bundle of 4 neighbouring rows has 16 threads, in packs of 8 neighbouring elements.
 extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_bundled_kernel(
     const float* pool_base_logits,
     const float16* pool_codebook,
-    float* step_scores,
+    float* scores_out,
     const float* scratch_correction,
     int32_t pool_rows,
-    int32_t layout_logits_row
+    int32_t score_rows,
+    int32_t layout_logits_row,
+    int32_t layout_score_row
 ) {
   ks::wait_for_previous_kernel();
   const int32_t block = blockIdx.x;
@@ -256,7 +260,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
     if (in_bundle == member) bias = float(bias_so_far[in_bundle].result());
   }
   const float score = pool_base_logits_value + bias;
-  ks::store<float>(step_scores + (int64_t(b) * 2048 + p), score, member < 4);
+  ks::store<float>(scores_out + int64_t(uint64_t(int64_t(b) * score_rows) * 2048 + uint64_t(layout_score_row) * 2048 + p), score, member < 4);
 }
 
 // reduce over {b: batch}
@@ -268,17 +272,20 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
 extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_kernel(
     const int32_t* pool_candidate_ids,
     int32_t* draft_token_ids,
-    const float* step_scores,
+    const float* scores_out,
     int32_t token_offset,
-    int32_t token_stride
+    int32_t token_stride,
+    int32_t score_rows,
+    int32_t layout_score_row
 ) {
   ks::wait_for_previous_kernel();
-  ks::Pack<float, 4> step_scores_pack[4];
+  ks::Pack<float, 4> scores_out_pack[4];
   const int32_t row = blockIdx.x;
   const int32_t member = threadIdx.x;
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
-    step_scores_pack[slot] = ks::load_pack<4>(step_scores + (int64_t(row) * 2048 + member * 4 + slot * 512));
+    const int64_t sum = int64_t(uint64_t(int64_t(row) * score_rows) * 2048 + uint64_t(layout_score_row) * 2048 + member * 4 + slot * 512);
+    scores_out_pack[slot] = ks::load_pack<4>(scores_out + sum);
   }
   auto winner_so_far = ks::ArgExtreme<float, true, int32_t>::empty();
   #pragma unroll
@@ -286,7 +293,7 @@ extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_ker
     #pragma unroll
     for (int lane = 0; lane < 4; ++lane) {
       const int32_t p = member * 4 + slot * 512 + lane;
-      winner_so_far.add(step_scores_pack[slot][lane], p);
+      winner_so_far.add(scores_out_pack[slot][lane], p);
     }
   }
   ks::merge_in_group<0>(128, winner_so_far);

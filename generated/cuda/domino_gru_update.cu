@@ -10,13 +10,13 @@
 // Variant: Id=int32 gru_dim=1024. Calls compile their own variant from the spec, and do not read this file.
 //
 // Launch domino_gru_update_kernel
-//   when: ((not ((not (batch < 3)) and (not ((32768 * ((batch + 3) // 4)) < (192 * sm_count))))))
-//   grid: (256 * batch)
+//   when: not (batch >= 3 and 32768 * ((batch + 3) // 4) >= 192 * sm_count)
+//   grid: 256 * batch
 //   block: 128
 //
 // Launch domino_gru_update_bundled_kernel
-//   when: (((not (batch < 3)) and (not ((32768 * ((batch + 3) // 4)) < (192 * sm_count)))))
-//   grid: (256 * ((batch + 3) // 4))
+//   when: batch >= 3 and 32768 * ((batch + 3) // 4) >= 192 * sm_count
+//   grid: 256 * ((batch + 3) // 4)
 //   block: 128
 
 #include "device-helpers.cuh"

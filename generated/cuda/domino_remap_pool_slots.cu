@@ -9,7 +9,7 @@
 // Variant: Id=int32. Calls compile their own variant from the spec, and do not read this file.
 //
 // Launch domino_remap_pool_slots_kernel
-//   grid: (((batch * verify_size) + 2047) // 2048)
+//   grid: (batch * verify_size + 2047) // 2048
 //   block: 256
 
 #include "device-helpers.cuh"

@@ -17,7 +17,7 @@
 // from the spec, and do not read this file.
 //
 // Launch domino_rollout_fill10_kernel
-//   grid: ((7200 * batch + 127) // 128)
+//   grid: (7200 * batch + 127) // 128
 //   block: 128
 //
 // Launch domino_rollout_kernel, cooperative

@@ -13,7 +13,7 @@
 // this file.
 //
 // Launch embedding_lookup_kernel
-//   grid: (-1 * ((-512 * (batch * seq_len)) // 128))
+//   grid: -(-512 * (batch * seq_len) // 128)
 //   block: 128
 
 #include "device-helpers.cuh"

@@ -12,7 +12,7 @@
 // read this file.
 //
 // Launch gemma4_ple_gather_kernel
-//   grid: (-1 * ((-16 * (35 * (batch * seq_len))) // 128))
+//   grid: -(-16 * (35 * (batch * seq_len)) // 128)
 //   block: 128
 
 #include "device-helpers.cuh"

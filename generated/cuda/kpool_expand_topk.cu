@@ -12,7 +12,7 @@
 // variant from the spec, and do not read this file.
 //
 // Launch kpool_expand_topk_kernel
-//   grid: ((288 * rows + 255) // 256)
+//   grid: (288 * rows + 255) // 256
 //   block: 256
 
 #include "device-helpers.cuh"

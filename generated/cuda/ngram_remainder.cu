@@ -9,13 +9,13 @@
 // Variant: the only one. Calls compile their own variant from the spec, and do not read this file.
 //
 // Launch ngram_remainder_kernel
-//   when: (((count % 2) == 0))
-//   grid: ((((count // 2)) + 255) // 256)
+//   when: count % 2 == 0
+//   grid: (count // 2 + 255) // 256
 //   block: 128
 //
 // Launch ngram_remainder_narrow_kernel
-//   when: ((not ((count % 2) == 0)))
-//   grid: ((count + 2047) // 2048)
+//   when: count % 2 != 0
+//   grid: (count + 2047) // 2048
 //   block: 256
 
 #include "device-helpers.cuh"

@@ -1,6 +1,10 @@
+import os
+import time
+
 import pytest
 
 from kernspec.conformance.mutation.campaign import Verdict, findings
+from kernspec.conformance.mutation.isolation import each_isolated
 from kernspec.conformance.mutation.score import Score
 from kernspec.conformance.mutation.sites import mutants_of
 from kernspec.conformance.suite import Settings
@@ -80,3 +84,13 @@ def test_the_shards_share_out_the_mutants(spec_of):
     whole, *shards = (findings(spec, Settings("cpu", cases=1), *each) for each in [(0, 1), (0, 2), (1, 2)])
     assert all(shards)
     assert sorted(map(repr, whole)) == sorted(map(repr, shards[0] + shards[1]))
+
+
+def test_an_item_that_crashes_or_never_ends_is_lost_and_the_rest_go_on():
+    items = [lambda: "first", lambda: os._exit(1), lambda: time.sleep(60), lambda: "last"]
+    assert list(each_isolated(lambda item: item(), items, 2, "lost")) == ["first", "lost", "lost", "last"]
+
+
+def test_an_exception_is_not_taken_for_a_crash():
+    with pytest.raises(ZeroDivisionError):
+        list(each_isolated(lambda item: 1 / item, [0], 5, "lost"))

@@ -113,3 +113,17 @@ def test_a_knob_that_breaks_the_kernel_is_found(spec_of):
     like = draw_inputs(spec, Scenario("s"))
     assert first_failure(spec, "cpu", {"step": 64}, like) is None
     assert first_failure(spec, "cpu", {"step": 65}, like) is not None
+
+
+@pytest.mark.parametrize("value", ["1 / b", "b * b * b", "6 / n", "n / (b - 1)"])
+def test_a_call_that_a_defined_value_refuses_is_no_case(spec_of, value):
+    spec = spec_of(f"""
+        name: scaled
+        inputs: {{x: "float32[n]", b: int64}}
+        outputs: {{y: "float32[n]"}}
+        define: {{p: {value}}}
+        reference: y = x * np.float32(p)
+        kernel: {{template: map, over: {{i: n}}, body: "y[i] = x[i] * p"}}
+    """)
+    outcome = run_part(spec, parts_of(spec)[2], Settings("cpu", cases=24))
+    assert (outcome.passed, outcome.failure) == (24, None)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from kernspec.conformance.mutation.isolation import each_isolated
 from kernspec.conformance.workers import Worker, WorkerError, WorkerTimeoutError, run_tasks
 
 UNPICKLABLE = "class Local(Exception): pass\nraise Local('lost for words')"
@@ -54,13 +53,3 @@ def test_a_spoilt_worker_is_replaced_and_an_unwanted_task_is_dropped():
         eval, tasks, 1, crashed=str, is_wanted=lambda task: task != "1 / 0", spoils_worker=lambda result: True
     )
     assert len({pid for _, pid in results}) == 2
-
-
-def test_an_item_that_crashes_or_never_ends_is_lost_and_the_rest_go_on():
-    items = [lambda: "first", lambda: os._exit(1), lambda: time.sleep(60), lambda: "last"]
-    assert list(each_isolated(lambda item: item(), items, 2, "lost")) == ["first", "lost", "lost", "last"]
-
-
-def test_an_exception_is_not_taken_for_a_crash():
-    with pytest.raises(ZeroDivisionError):
-        list(each_isolated(lambda item: 1 / item, [0], 5, "lost"))

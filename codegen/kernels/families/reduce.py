@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from kernspec.codegen.formula import integers, logic, memory
 from kernspec.codegen.formula.graph import ONE, ZERO, Index, Node, Op, Run, constant, index_value, make, walk
-from kernspec.codegen.kernels import sizes
+from kernspec.codegen.kernels import accumulators, sizes
 from kernspec.codegen.kernels.emitter import Emitter
 from kernspec.codegen.kernels.families import map as map_family
 from kernspec.codegen.kernels.families.groups import USUAL_BLOCK, Group, groups_for, with_bundles
@@ -119,7 +119,7 @@ class _Kernel:
         self._read_early(out)
         for reductions in rounds(self.stored, self.numbers):
             for node, state in self._reduce(out, reductions).items():
-                out.finish(node, state)
+                accumulators.finish(out, node, state)
         self._store(out)
         about = self.text.about_whole(self.group.in_block.data, self.group.bundle)
         return self._kernel(out, "_bundled" if self.group.bundle > 1 else "", about)
@@ -179,7 +179,7 @@ class _Kernel:
             alike.setdefault((node.data.indices, node.args[0], node.indices), []).append(node)
         states: dict[Node, str] = {}
         for each in alike.values():
-            states.update(zip(each, out.accumulate(each), strict=True))
+            states.update(zip(each, accumulators.accumulate(out, each), strict=True))
         self._merge(out, states)
         return states
 
@@ -191,13 +191,13 @@ class _Kernel:
 
     def _take_partials(self, out: Emitter, users: Sequence[Node], split: Group) -> None:
         first = integers.multiply(self.group.row, split.blocks)
-        states = {node: out.begin(node) for node in needed(users, self.numbers)}
+        states = {node: accumulators.begin(out, node) for node in needed(users, self.numbers)}
         for node, state in states.items():
             buffer = out.buffer(self._buffer(node, split))
             out.line(self.text.take_partials(buffer, out.code(first), out.code(split.blocks), state))
         self._merge(out, states)
         for node, state in states.items():
-            out.finish(node, state)
+            accumulators.finish(out, node, state)
 
     def _store(self, out: Emitter) -> None:
         if not self.work.inner and self.group.in_block != ONE and reads_written(self.stored):

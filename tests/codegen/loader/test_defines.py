@@ -3,7 +3,6 @@
 import pytest
 
 import kernspec
-from kernspec.codegen.shapes import resolve
 
 PRODUCT = """
     types:
@@ -40,8 +39,3 @@ def test_a_call_that_would_wrap_one_is_refused_by_its_name(write, dtype, static,
     for a, b in too_large:
         with pytest.raises(kernspec.ArgumentError, match=f"'product' comes to {a * b}, which does not fit"):
             op(a, b)
-
-
-def test_the_search_for_test_inputs_still_sees_its_exact_value(load):
-    spec = load(PRODUCT.format(dtype="int64", static=[]))
-    assert resolve(spec, {"a": 2**40, "b": 2**40})["product"] == 2**80
