@@ -9,12 +9,17 @@
 // Variant: Id=int32 +image_token_id +audio_token_id. Calls compile their own variant from the spec, and do
 // not read this file.
 //
-// Launch generate_multimodal_indices_totals_1_kernel   when: seq_len % 4 == 0 and 1 < (batch * (seq_len // 4)
-// + 1023) // 1024   grid: -(-(batch * (seq_len // 4)) // (-1024 * (-((batch * (seq_len // 4) + 1023) // 1024)
-// // (4 * sm_count))))   block: 512
+// Launch generate_multimodal_indices_totals_1_kernel
+//   when: seq_len % 4 == 0 and 1 < (batch * (seq_len // 4) + 1023) // 1024
+//   grid: -(-(batch * (seq_len // 4)) // (-1024 * (-((batch * (seq_len // 4) + 1023) // 1024) // (4 *
+//     sm_count))))
+//   block: 512
 //
-// Launch generate_multimodal_indices_kernel   when: seq_len % 4 == 0   grid: -(-(batch * (seq_len // 4)) //
-// (-1024 * (-((batch * (seq_len // 4) + 1023) // 1024) // (4 * sm_count))))   block: 512
+// Launch generate_multimodal_indices_kernel
+//   when: seq_len % 4 == 0
+//   grid: -(-(batch * (seq_len // 4)) // (-1024 * (-((batch * (seq_len // 4) + 1023) // 1024) // (4 *
+//     sm_count))))
+//   block: 512
 //
 // Launch generate_multimodal_indices_narrow_totals_1_kernel
 //   when: seq_len % 4 != 0 and 1 < (batch * seq_len + 4095) // 4096
