@@ -11,11 +11,15 @@ using uint32_t = unsigned int;
 using uint64_t = unsigned long long;
 
 #define KS_FN __device__ __forceinline__
+// Marks a function with no loop that touches only its own values, so that the checked run need not watch it.
+#ifndef KS_UNWATCHED
+#define KS_UNWATCHED
+#endif
 
 namespace ks {
 
 template <class To, class From>
-KS_FN To bitcast(From value) {
+KS_FN KS_UNWATCHED To bitcast(From value) {
   static_assert(sizeof(To) == sizeof(From), "a bitcast keeps the size");
   union {
     From from;
@@ -39,7 +43,7 @@ namespace ks {
 
 // `magnitude`, the bits of a finite float with no sign, rounded to nearest even in a narrower format.
 template <int Mantissa, int Bias>
-KS_FN uint32_t round_bits(uint32_t magnitude) {
+KS_FN KS_UNWATCHED uint32_t round_bits(uint32_t magnitude) {
   constexpr int dropped = 23 - Mantissa;
   constexpr uint32_t smallest_normal = (128 - Bias) << 23;
   if (magnitude < smallest_normal) {
@@ -53,9 +57,22 @@ KS_FN uint32_t round_bits(uint32_t magnitude) {
 
 // The float that `magnitude`, the bits of a finite number of a narrower format with no sign, stands for.
 template <int Mantissa, int Bias>
-KS_FN float widen_bits(uint32_t magnitude) {
+KS_FN KS_UNWATCHED float widen_bits(uint32_t magnitude) {
   if (magnitude >> Mantissa) return bitcast<float>((magnitude << (23 - Mantissa)) + ((127 - Bias) << 23));
   return float(magnitude) * bitcast<float>((128 - Bias - Mantissa) << 23);
+}
+
+KS_FN KS_UNWATCHED float widen_half(uint16_t bits) {
+  float value;
+#ifdef __CUDA_ARCH__
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+#else
+  const uint32_t magnitude = bits & 0x7fff;
+  if (magnitude >= 0x7c00) value = bitcast<float>(0x7f800000 | magnitude << 13);
+  else value = widen_bits<10, 15>(magnitude);
+  if (bits & 0x8000) value = -value;
+#endif
+  return value;
 }
 
 }  // namespace ks
@@ -73,18 +90,7 @@ struct float16 {
     else bits = (all >> 16 & 0x8000) | (magnitude >= 0x47800000 ? 0x7c00 : ks::round_bits<10, 15>(magnitude));
 #endif
   }
-  KS_FN operator float() const {
-    float value;
-#ifdef __CUDA_ARCH__
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-#else
-    const uint32_t magnitude = bits & 0x7fff;
-    if (magnitude >= 0x7c00) value = ks::bitcast<float>(0x7f800000 | magnitude << 13);
-    else value = ks::widen_bits<10, 15>(magnitude);
-    if (bits & 0x8000) value = -value;
-#endif
-    return value;
-  }
+  KS_FN operator float() const { return ks::widen_half(bits); }
 };
 
 struct bfloat16 {
@@ -140,7 +146,7 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   KS_FN T& operator[](int lane) { return lanes[checked(lane)]; }
   KS_FN const T& operator[](int lane) const { return lanes[checked(lane)]; }
 
-  static KS_FN int checked(int lane) {
+  static KS_FN KS_UNWATCHED int checked(int lane) {
 #ifdef KS_CHECKED  // the compiler's own check lets a reference to the end of an array pass
     if (uint32_t(lane) >= N) __trap();
 #endif

@@ -8,7 +8,7 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   KS_FN T& operator[](int lane) { return lanes[checked(lane)]; }
   KS_FN const T& operator[](int lane) const { return lanes[checked(lane)]; }
 
-  static KS_FN int checked(int lane) {
+  static KS_FN KS_UNWATCHED int checked(int lane) {
 #ifdef KS_CHECKED  // the compiler's own check lets a reference to the end of an array pass
     if (uint32_t(lane) >= N) __trap();
 #endif

@@ -9,11 +9,15 @@ using uint32_t = unsigned int;
 using uint64_t = unsigned long long;
 
 #define KS_FN __device__ __forceinline__
+// Marks a function with no loop that touches only its own values, so that the checked run need not watch it.
+#ifndef KS_UNWATCHED
+#define KS_UNWATCHED
+#endif
 
 namespace ks {
 
 template <class To, class From>
-KS_FN To bitcast(From value) {
+KS_FN KS_UNWATCHED To bitcast(From value) {
   static_assert(sizeof(To) == sizeof(From), "a bitcast keeps the size");
   union {
     From from;

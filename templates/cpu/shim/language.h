@@ -7,6 +7,11 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 // Real calls leave a stack, in which a report finds the user's line.
 #define __forceinline__ inline
 #define __global__
+#ifdef __clang__
+#define KS_UNWATCHED __attribute__((no_sanitize("thread", "undefined", "coverage")))
+#else
+#define KS_UNWATCHED __attribute__((no_sanitize("thread", "undefined"), no_sanitize_coverage))
+#endif
 #else
 #define __forceinline__ inline __attribute__((always_inline))
 #define __global__ inline __attribute__((always_inline))
