@@ -24,8 +24,9 @@ kernel:
   template: scan
   over: {b: batch, s: seq_len}
   body: |
-    is_image = given(image_token_id) and input_ids[b, s] == image_token_id
-    is_audio = given(audio_token_id) and input_ids[b, s] == audio_token_id
+    as_id = lambda token: Id(token) if Id(token) == token else -1  # int32 ids then compare in 32 bits
+    is_image = given(image_token_id) and input_ids[b, s] == as_id(image_token_id)
+    is_audio = given(audio_token_id) and input_ids[b, s] == as_id(audio_token_id)
     number = prefix_sum(is_image) if is_image else prefix_sum(is_audio) if is_audio else 0
     multimodal_indices[b, s] = number if input_ids[b, s] >= 0 else 0
 tests:

@@ -36,9 +36,7 @@ class Op(enum.Enum):
     CALL = enum.auto()  # data is a function of templates/device
     READ = enum.auto()  # data is the Tensor; args are (inside, wanted, *indices)
     LOAD = enum.auto()  # a READ that has been given to a thread; args are (offset, active)
-    SEARCH = (
-        enum.auto()
-    )  # data is the Tensor; args are (length, value, wanted); placed, the last is the stride
+    SEARCH = enum.auto()  # data is the Tensor; args are (length, value, wanted), or placed (..., stride)
     REDUCE = enum.auto()  # data is the Reduction; args are (count, keep, term, position)
     PICK = enum.auto()  # args[0] at the step where the unrolled index args[1] equals args[2]
     PREFIX = enum.auto()  # the sum of args[0] over earlier points; data is the indices of the stage

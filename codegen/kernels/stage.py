@@ -52,12 +52,15 @@ class Job:
         about: str,
         blocks: Node,
         threads: int,
-        resident: int = 0,
+        resident: int = 1,
         when: Node = TRUE,
         independent_threads: bool = False,
         buffers: Iterable[Buffer] = (),
     ) -> Kernel:
-        """`resident` blocks must fit in an SM's registers."""
+        """`resident` blocks must fit in an SM's registers.
+
+        With 0 the compiler saves registers as it sees fit, even by starting a load only when others are back.
+        """
         name = f"{self.name}{suffix}_kernel"
         params = sorted(
             out.params, key=lambda param: (not isinstance(param, Pointer), self._place(out.params[param]))
@@ -66,7 +69,7 @@ class Job:
             "families/kernel.cu.j2",
             name=name,
             about=" ".join(about.split()),
-            bounds=[threads, resident] if resident > 1 else [threads],
+            bounds=[threads, resident] if resident else [threads],
             params=[declaration(param, out.params[param]) for param in params],
             tables={each: (table.dtype.c_name, entries_of(table)) for each, table in out.tables.items()},
             lines=out.blocks.open[0].lines,

@@ -21,7 +21,7 @@
 //   deepstack_embeds[b, s, h] = deepstack_features[image, h] if input_ids[b, s] == image_token_id > 0 else 0
 
 // A thread takes 1 pack of 8 neighbouring points, in a row of (h) that 512 threads share.
-extern "C" __global__ void __launch_bounds__(128) assemble_deepstack_embedding_stage2_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) assemble_deepstack_embedding_stage2_kernel(
     const int32_t* input_ids,
     const float16* deepstack_features,
     const int32_t* multimodal_indices,

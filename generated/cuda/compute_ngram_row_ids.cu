@@ -39,7 +39,7 @@
 //           next_token_history[b, context - 1 - back] = token(s - back)
 
 // A thread takes 2 packs of 2 neighbouring points, in a row of (head) that 4 threads share.
-extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage1_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) compute_ngram_row_ids_stage1_kernel(
     const int32_t* token_ids,
     const int32_t* token_history,
     int64_t* row_ids,
@@ -104,7 +104,7 @@ extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage1_k
 //   next_token_history[b, k] = token_history[b, k]
 
 // A thread takes 2 packs of 2 neighbouring points.
-extern "C" __global__ void __launch_bounds__(128) compute_ngram_row_ids_stage3_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) compute_ngram_row_ids_stage3_kernel(
     const int32_t* token_history,
     int32_t* next_token_history,
     int32_t batch

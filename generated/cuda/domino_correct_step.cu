@@ -43,7 +43,7 @@
 //   scratch.correction[b, r] = silu(z_proj[b, layout.z_row, r] + from_state)
 
 // A row has 32 threads, in packs of 8 neighbouring elements.
-extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage1_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) domino_correct_step_stage1_kernel(
     const float16* z_proj,
     const float16* proj_state_weight,
     const float16* gru_hidden,
@@ -158,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage1_
 //       step_scores[b, p] = score
 
 // A row has 16 threads, in packs of 8 neighbouring elements.
-extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage2_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) domino_correct_step_stage2_kernel(
     const float* pool_base_logits,
     const float16* pool_codebook,
     float* scores_out,
@@ -269,7 +269,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) domino_correct_step_stage2_
 //   draft_token_ids[b, token_offset] = min(max(pool_candidate_ids[b, winner], -2**31), 2**31 - 1)
 
 // A row has 128 threads, in packs of 4 neighbouring elements.
-extern "C" __global__ void __launch_bounds__(128) domino_correct_step_stage3_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) domino_correct_step_stage3_kernel(
     const int32_t* pool_candidate_ids,
     int32_t* draft_token_ids,
     const float* scores_out,

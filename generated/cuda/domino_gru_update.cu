@@ -31,7 +31,7 @@
 //   h_out[b, g] = (1 - z) * n + z * h_in[b, g]
 
 // A row has 32 threads, in packs of 8 neighbouring elements.
-extern "C" __global__ void __launch_bounds__(128) domino_gru_update_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) domino_gru_update_kernel(
     const float16* gru_input_table,
     const int32_t* token_ids,
     const float16* gru_weight_hh,

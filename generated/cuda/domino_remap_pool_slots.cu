@@ -22,7 +22,7 @@
 //       verify_token_ids[b, n] = token
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(256) domino_remap_pool_slots_kernel(
+extern "C" __global__ void __launch_bounds__(256, 1) domino_remap_pool_slots_kernel(
     int32_t* tree_token_ids,
     int32_t* verify_token_ids,
     const int32_t* valid_counts,

@@ -29,7 +29,7 @@
 // fill mail with 0
 
 // A thread takes 1 pack of 4 neighbouring points, in a row of (i2) that 3600 threads share.
-extern "C" __global__ void __launch_bounds__(128) domino_rollout_fill10_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) domino_rollout_fill10_kernel(
     uint32_t* mail,
     int32_t batch
 ) {

@@ -30,7 +30,7 @@
 //       output[b, s, h] = embedding_table[token, h]
 
 // A thread takes 1 pack of 8 neighbouring points, in a row of (h) that 512 threads share.
-extern "C" __global__ void __launch_bounds__(128) embedding_lookup_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) embedding_lookup_kernel(
     const int32_t* input_ids,
     const float16* embedding_table,
     float16* output,

@@ -24,7 +24,7 @@
 //   output_buffer[layer, place // max_seq, place % max_seq, h] = value
 
 // A thread takes 2 packs of 8 neighbouring points, in a row of (h) that 16 threads share.
-extern "C" __global__ void __launch_bounds__(128) gemma4_ple_gather_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) gemma4_ple_gather_kernel(
     const int32_t* input_ids,
     const float16* ple_table,
     float16* output_buffer,

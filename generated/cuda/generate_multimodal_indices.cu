@@ -13,34 +13,35 @@
 //   when: seq_len % 4 == 0 and 1 < (batch * (seq_len // 4) + 1023) // 1024
 //   grid: -(-(batch * (seq_len // 4)) // (-1024 * (-((batch * (seq_len // 4) + 1023) // 1024) // (4 *
 //     sm_count))))
-//   block: 512
+//   block: 256
 //
 // Launch generate_multimodal_indices_kernel
 //   when: seq_len % 4 == 0
 //   grid: -(-(batch * (seq_len // 4)) // (-1024 * (-((batch * (seq_len // 4) + 1023) // 1024) // (4 *
 //     sm_count))))
-//   block: 512
+//   block: 256
 //
 // Launch generate_multimodal_indices_narrow_totals_1_kernel
 //   when: seq_len % 4 != 0 and 1 < (batch * seq_len + 4095) // 4096
 //   grid: -(-(batch * seq_len) // (-4096 * (-((batch * seq_len + 4095) // 4096) // (4 * sm_count))))
-//   block: 512
+//   block: 256
 //
 // Launch generate_multimodal_indices_narrow_kernel
 //   when: seq_len % 4 != 0
 //   grid: -(-(batch * seq_len) // (-4096 * (-((batch * seq_len + 4095) // 4096) // (4 * sm_count))))
-//   block: 512
+//   block: 256
 
 #include "device-helpers.cuh"
 
 // scan over {b: batch, s: seq_len}
-//   is_image = given(image_token_id) and input_ids[b, s] == image_token_id
-//   is_audio = given(audio_token_id) and input_ids[b, s] == audio_token_id
+//   as_id = lambda token: Id(token) if Id(token) == token else -1  # int32 ids then compare in 32 bits
+//   is_image = given(image_token_id) and input_ids[b, s] == as_id(image_token_id)
+//   is_audio = given(audio_token_id) and input_ids[b, s] == as_id(audio_token_id)
 //   number = prefix_sum(is_image) if is_image else prefix_sum(is_audio) if is_audio else 0
 //   multimodal_indices[b, s] = number if input_ids[b, s] >= 0 else 0
 
 // Where there are several blocks, each first adds up its terms.
-extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_totals_1_kernel(
+extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices_totals_1_kernel(
     const int32_t* input_ids,
     uint64_t* partials,
     uint64_t* partials_2,
@@ -60,32 +61,32 @@ extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_to
   const int32_t in_warp = thread & 31;
   #pragma unroll 1
   for (int32_t start = 0; start < block_share; start += 1024) {
-    ks::Pack<int32_t, 4> input_ids_pack[2];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 64 - in_warp, 33);
+    ks::Pack<int32_t, 4> input_ids_pack[4];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 128 - in_warp, 97);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
+    for (int slot = 0; slot < 4; ++slot) {
       const bool is_real = slot * 32 < left;
-      input_ids_pack[slot] = ks::load_pack<4>(input_ids + (before_block * 4 + int64_t(start) * 4 + warp * 256 + in_warp * 4 + slot * 128), is_real);
+      input_ids_pack[slot] = ks::load_pack<4>(input_ids + (before_block * 4 + int64_t(start) * 4 + warp * 512 + in_warp * 4 + slot * 128), is_real);
     }
     #pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
+    for (int slot = 0; slot < 4; ++slot) {
       #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const bool is_image = input_ids_pack[slot][lane] == image_token_id;
+        const bool is_image = input_ids_pack[slot][lane] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
         count_in_block.add(is_image);
-        const bool is_audio = input_ids_pack[slot][lane] == audio_token_id;
+        const bool is_audio = input_ids_pack[slot][lane] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
         count_in_block_2.add(is_audio);
       }
     }
   }
-  ks::merge_in_group<1>(512, count_in_block, count_in_block_2);
+  ks::merge_in_group<1>(256, count_in_block, count_in_block_2);
   ks::leave_partial(partials, blockIdx.x, count_in_block);
   ks::leave_partial(partials_2, blockIdx.x, count_in_block_2);
 }
 
-// A block goes through its share in tiles of 4096 points, of which a thread takes 2 packs of 4.
-extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_kernel(
+// A block goes through its share in tiles of 4096 points, of which a thread takes 4 packs of 4.
+extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices_kernel(
     const int32_t* input_ids,
     int32_t* multimodal_indices,
     const uint64_t* partials,
@@ -106,63 +107,79 @@ extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_ke
   const int32_t in_warp = thread & 31;
   #pragma unroll 1
   for (int32_t start = 0; start < block_share; start += 1024) {
-    ks::Pack<int32_t, 4> input_ids_pack[2];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 64 - in_warp, 33);
+    ks::Pack<int32_t, 4> input_ids_pack[4];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len_packs - before_block - start - warp * 128 - in_warp, 97);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
+    for (int slot = 0; slot < 4; ++slot) {
       const bool is_real = slot * 32 < left;
-      input_ids_pack[slot] = ks::load_pack<4>(input_ids + (before_block * 4 + int64_t(start) * 4 + warp * 256 + in_warp * 4 + slot * 128), is_real);
+      input_ids_pack[slot] = ks::load_pack<4>(input_ids + (before_block * 4 + int64_t(start) * 4 + warp * 512 + in_warp * 4 + slot * 128), is_real);
     }
     if (start == 0 && blockIdx.x > 0) {
       ks::take_partials(partials, 0, blockIdx.x, count_so_far);
       ks::take_partials(partials_2, 0, blockIdx.x, count_so_far_2);
-      ks::merge_in_group<0>(512, count_so_far, count_so_far_2);
+      ks::merge_in_group<0>(256, count_so_far, count_so_far_2);
     }
     if (start > 0) __syncthreads();
-    int32_t count_in_warp[8];
+    int32_t count_in_warp[16];
     #pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
+    for (int slot = 0; slot < 4; ++slot) {
       #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const bool is_image = input_ids_pack[slot][lane] == image_token_id;
+        const bool is_image = input_ids_pack[slot][lane] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
         count_in_warp[slot * 4 + lane] = is_image;
       }
     }
     __shared__ int32_t count_of_warp[32];
-    ks::scan_warp<2, 4>(count_in_warp, count_of_warp);
-    int32_t count_in_warp_2[8];
+    ks::scan_warp<4, 4>(count_in_warp, count_of_warp);
+    int32_t count_in_warp_2[16];
     #pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
+    for (int slot = 0; slot < 4; ++slot) {
       #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const bool is_audio = input_ids_pack[slot][lane] == audio_token_id;
+        const bool is_audio = input_ids_pack[slot][lane] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
         count_in_warp_2[slot * 4 + lane] = is_audio;
       }
     }
     __shared__ int32_t count_of_warp_2[32];
-    ks::scan_warp<2, 4>(count_in_warp_2, count_of_warp_2);
+    ks::scan_warp<4, 4>(count_in_warp_2, count_of_warp_2);
     __syncthreads();
     const int64_t count_before = ks::before_warp(count_of_warp, count_so_far.total);
-    const int64_t count_before_2 = ks::before_warp(count_of_warp_2, count_so_far_2.total);
+    int64_t count[4][4];
     #pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
+    for (int slot = 0; slot < 4; ++slot) {
+      #pragma unroll
+      for (int lane = 0; lane < 4; ++lane) {
+        count[slot][lane] = count_before + count_in_warp[slot * 4 + lane];
+      }
+    }
+    const int64_t count_before_2 = ks::before_warp(count_of_warp_2, count_so_far_2.total);
+    int64_t count_2[4][4];
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
+      #pragma unroll
+      for (int lane = 0; lane < 4; ++lane) {
+        count_2[slot][lane] = count_before_2 + count_in_warp_2[slot * 4 + lane];
+      }
+    }
+    #pragma unroll
+    for (int slot = 0; slot < 4; ++slot) {
       ks::Pack<int32_t, 4> new_multimodal_indices;
       #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
-        const bool is_image = input_ids_pack[slot][lane] == image_token_id;
-        const bool is_audio = input_ids_pack[slot][lane] == audio_token_id;
-        const int64_t number = is_image ? count_before + count_in_warp[slot * 4 + lane] : is_audio ? count_before_2 + count_in_warp_2[slot * 4 + lane] : 0;
+        const bool is_image = input_ids_pack[slot][lane] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
+        const bool is_audio = input_ids_pack[slot][lane] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
+        const int64_t number = is_image ? count[slot][lane] : is_audio ? count_2[slot][lane] : 0;
         new_multimodal_indices[lane] = int32_t(input_ids_pack[slot][lane] < 0 ? 0 : number);
       }
       const bool is_real = slot * 32 < left;
-      ks::store_pack(multimodal_indices + (before_block * 4 + int64_t(start) * 4 + warp * 256 + in_warp * 4 + slot * 128), new_multimodal_indices, is_real);
+      ks::store_pack(multimodal_indices + (before_block * 4 + int64_t(start) * 4 + warp * 512 + in_warp * 4 + slot * 128), new_multimodal_indices, is_real);
     }
   }
 }
 
 // Where there are several blocks, each first adds up its terms.
-extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_narrow_totals_1_kernel(
+extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices_narrow_totals_1_kernel(
     const int32_t* input_ids,
     uint64_t* partials,
     uint64_t* partials_2,
@@ -182,30 +199,30 @@ extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_na
   const int32_t in_warp = thread & 31;
   #pragma unroll 1
   for (int32_t start = 0; start < block_share; start += 4096) {
-    int32_t input_ids_value[8];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
+    int32_t input_ids_value[16];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 512 - in_warp, 481);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
+    for (int slot = 0; slot < 16; ++slot) {
+      const int64_t pack = before_block + start + warp * 512 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
       input_ids_value[slot] = ks::load(input_ids + pack, is_real);
     }
     #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const bool is_image = input_ids_value[slot] == image_token_id;
+    for (int slot = 0; slot < 16; ++slot) {
+      const bool is_image = input_ids_value[slot] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
       count_in_block.add(is_image);
-      const bool is_audio = input_ids_value[slot] == audio_token_id;
+      const bool is_audio = input_ids_value[slot] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
       count_in_block_2.add(is_audio);
     }
   }
-  ks::merge_in_group<1>(512, count_in_block, count_in_block_2);
+  ks::merge_in_group<1>(256, count_in_block, count_in_block_2);
   ks::leave_partial(partials, blockIdx.x, count_in_block);
   ks::leave_partial(partials_2, blockIdx.x, count_in_block_2);
 }
 
-// A block goes through its share in tiles of 4096 points, of which a thread takes 8.
-extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_narrow_kernel(
+// A block goes through its share in tiles of 4096 points, of which a thread takes 16.
+extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices_narrow_kernel(
     const int32_t* input_ids,
     int32_t* multimodal_indices,
     const uint64_t* partials,
@@ -226,46 +243,52 @@ extern "C" __global__ void __launch_bounds__(512) generate_multimodal_indices_na
   const int32_t in_warp = thread & 31;
   #pragma unroll 1
   for (int32_t start = 0; start < block_share; start += 4096) {
-    int32_t input_ids_value[8];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
+    int32_t input_ids_value[16];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 512 - in_warp, 481);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
+    for (int slot = 0; slot < 16; ++slot) {
+      const int64_t pack = before_block + start + warp * 512 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
       input_ids_value[slot] = ks::load(input_ids + pack, is_real);
     }
     if (start == 0 && blockIdx.x > 0) {
       ks::take_partials(partials, 0, blockIdx.x, count_so_far);
       ks::take_partials(partials_2, 0, blockIdx.x, count_so_far_2);
-      ks::merge_in_group<0>(512, count_so_far, count_so_far_2);
+      ks::merge_in_group<0>(256, count_so_far, count_so_far_2);
     }
     if (start > 0) __syncthreads();
-    int32_t count_in_warp[8];
+    int32_t count_in_warp[16];
     #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const bool is_image = input_ids_value[slot] == image_token_id;
+    for (int slot = 0; slot < 16; ++slot) {
+      const bool is_image = input_ids_value[slot] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
       count_in_warp[slot] = is_image;
     }
     __shared__ int32_t count_of_warp[32];
-    ks::scan_warp<8, 1>(count_in_warp, count_of_warp);
-    int32_t count_in_warp_2[8];
+    ks::scan_warp<16, 1>(count_in_warp, count_of_warp);
+    int32_t count_in_warp_2[16];
     #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const bool is_audio = input_ids_value[slot] == audio_token_id;
+    for (int slot = 0; slot < 16; ++slot) {
+      const bool is_audio = input_ids_value[slot] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
       count_in_warp_2[slot] = is_audio;
     }
     __shared__ int32_t count_of_warp_2[32];
-    ks::scan_warp<8, 1>(count_in_warp_2, count_of_warp_2);
+    ks::scan_warp<16, 1>(count_in_warp_2, count_of_warp_2);
     __syncthreads();
     const int64_t count_before = ks::before_warp(count_of_warp, count_so_far.total);
-    const int64_t count_before_2 = ks::before_warp(count_of_warp_2, count_so_far_2.total);
+    int64_t count[16];
     #pragma unroll
-    for (int slot = 0; slot < 8; ++slot) {
-      const bool is_image = input_ids_value[slot] == image_token_id;
-      const bool is_audio = input_ids_value[slot] == audio_token_id;
-      const int64_t number = is_image ? count_before + count_in_warp[slot] : is_audio ? count_before_2 + count_in_warp_2[slot] : 0;
-      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
+    for (int slot = 0; slot < 16; ++slot) count[slot] = count_before + count_in_warp[slot];
+    const int64_t count_before_2 = ks::before_warp(count_of_warp_2, count_so_far_2.total);
+    int64_t count_2[16];
+    #pragma unroll
+    for (int slot = 0; slot < 16; ++slot) count_2[slot] = count_before_2 + count_in_warp_2[slot];
+    #pragma unroll
+    for (int slot = 0; slot < 16; ++slot) {
+      const bool is_image = input_ids_value[slot] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
+      const bool is_audio = input_ids_value[slot] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
+      const int64_t number = is_image ? count[slot] : is_audio ? count_2[slot] : 0;
+      const int64_t pack = before_block + start + warp * 512 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
       ks::store<int32_t>(multimodal_indices + pack, int32_t(input_ids_value[slot] < 0 ? 0 : number), is_real);
     }

@@ -31,7 +31,7 @@
 //       out_indices[r, c] = position
 
 // A thread takes 8 points, in a row of (c) that 288 threads share.
-extern "C" __global__ void __launch_bounds__(256) kpool_expand_topk_kernel(
+extern "C" __global__ void __launch_bounds__(256, 1) kpool_expand_topk_kernel(
     const int32_t* pool_ids,
     const uint32_t* input_row_offsets,
     const uint32_t* cache_lengths,

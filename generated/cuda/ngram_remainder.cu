@@ -24,7 +24,7 @@
 //   remainder[i] = int64(bits[i]) % divisor
 
 // A thread takes 2 packs of 2 neighbouring points.
-extern "C" __global__ void __launch_bounds__(128) ngram_remainder_kernel(
+extern "C" __global__ void __launch_bounds__(128, 1) ngram_remainder_kernel(
     const uint64_t* bits,
     int64_t* remainder,
     int64_t divisor,
@@ -55,7 +55,7 @@ extern "C" __global__ void __launch_bounds__(128) ngram_remainder_kernel(
 }
 
 // A thread takes 8 points.
-extern "C" __global__ void __launch_bounds__(256) ngram_remainder_narrow_kernel(
+extern "C" __global__ void __launch_bounds__(256, 1) ngram_remainder_narrow_kernel(
     const uint64_t* bits,
     int64_t* remainder,
     int64_t divisor,

@@ -159,10 +159,15 @@ class _Kernel:
             about=about + self.text.about_width(width.lanes),
             blocks=self.group.grid,
             threads=self.group.threads,
-            resident=_BUNDLED_THREADS // self.group.threads if self.group.bundle > 1 else 0,
+            resident=self._resident_blocks(),
             when=logic.all_of(width.when, self.group.when),
             buffers=buffers,
         )
+
+    def _resident_blocks(self) -> int:
+        if self.group.bundle > 1:
+            return max(_BUNDLED_THREADS // self.group.threads, 1)
+        return 0 if self.work.inner else 1  # rows that are stored again are faster with many blocks an SM
 
     def _buffer(self, reduction: Node, split: Group) -> Buffer:
         blocks = logic.choose(logic.all_of(self.work.width.when, split.when), split.grid, ZERO)

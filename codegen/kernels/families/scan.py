@@ -29,9 +29,9 @@ from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
 
-_THREADS = 512
-_POINTS = 8  # of a thread, in one tile
-_SM_THREADS = 2048
+_THREADS = 256
+_POINTS = 16  # of a thread, in one tile
+_SM_THREADS = 1024
 _SUM_BYTES = 768  # of shared memory, for each prefix sum
 
 
@@ -152,10 +152,18 @@ class _Schedule:
             out.line(self.text.scan_warp(in_warp, of_warp, local, self.depth, self.width.lanes), node)
         out.line(self.text.wait_for_warps())
         for node, (in_warp, of_warp, before) in names.items():
-            total = _total_type(node)
-            out.line(self.text.before_warp(before, total.c_name, of_warp, carries[node]), node)
+            out.line(self.text.before_warp(before, _total_type(node).c_name, of_warp, carries[node]), node)
+            self._keep_sums(out, node, before, in_warp)
+
+    def _keep_sums(self, out: Emitter, node: Node, before: str, in_warp: str) -> None:
+        """For every point, whether it wants its sum or not: to add only when asked would take a branch."""
+
+        def text() -> str:
             value = cpp.infix(cpp.Code(before), "+", cpp.Code(f"{in_warp}[{out.code(self.point)}]"))
-            out.blocks.open[-1].values[node] = cpp.cast(value, total, cpp.c_type(node))
+            return cpp.cast(value, _total_type(node), cpp.c_type(node)).text
+
+        name, element = out.name(node, "count"), cpp.c_type(node).c_name
+        out.blocks.open[-1].values[node] = out.keep(name, element, self.points, text, node)
 
 
 def _total_type(node: Node) -> DType:
