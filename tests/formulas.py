@@ -49,6 +49,10 @@ def on(device, operation, **options):
     return call
 
 
+def signed(number):
+    return (number + 2**63) % 2**64 - 2**63
+
+
 def assert_same_bits(got, want):
     assert got.dtype == want.dtype
     as_bits = f"u{got.dtype.itemsize}"

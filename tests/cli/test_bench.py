@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from kernspec.runtime import driver
+from tests.formulas import DEVICES
 
 SPEC = """
 name: twice
@@ -22,7 +23,7 @@ def specs(kernspec_cli):
     Path("wrong.yaml").write_text(SPEC.replace("twice", "wrong").replace("2 * x[i]", "3 * x[i]") + WORKLOADS)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_wrong_result_gets_no_time_and_the_other_workloads_do(kernspec_cli, device):
     result = kernspec_cli(f"bench wrong.yaml bare.yaml twice.yaml --json --device {device}", status=1)
     wrong, right = json.loads(result.out)

@@ -8,6 +8,7 @@ import safetensors.numpy
 
 from kernspec.cli import array_files
 from kernspec.codegen.dtypes import DTYPES
+from tests.formulas import DEVICES
 
 ROOT = Path(__file__).parents[2]
 TABLE = np.arange(24, dtype=np.float16).reshape(3, 8)
@@ -25,7 +26,7 @@ def test_every_dtype_keeps_its_bits_in_every_format(tmp_path, suffix, dtype):
         assert (found.dtype, found.shape, found.tobytes()) == (array.dtype, shape, array.tobytes())
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_an_fp8_table_from_safetensors_is_looked_up(kernspec_cli, device):
     table, scales = (TABLE / 4).astype(ml_dtypes.float8_e4m3fn), np.array([[1], [2], [3]], np.float32)
     safetensors.numpy.save_file({"model.table": table, "scales": scales}, "model.safetensors")

@@ -81,10 +81,9 @@ def test_every_launch_of_a_program_has_a_case(name):
 def test_a_listed_case_is_varied_until_each_of_its_launches_has_run():
     spec, trials = planned("domino_correct_step")
     listed = [trial for trial in trials if trial.case.name.startswith("cases.real_size")]
-    (program,) = {
-        repr(each.variant(Operation(spec))): program_for(spec, each.variant(Operation(spec)))
-        for each in listed
-    }.values()
+    variant, *others = (trial.variant(Operation(spec)) for trial in listed)
+    assert all(each == variant for each in others)
+    program = program_for(spec, variant)
     calls = [{**trial.inputs.values, "sm_count": trial.case.sm_count or SM_COUNT} for trial in listed]
     assert len(program.launches) == 5
     for launch in program.launches:

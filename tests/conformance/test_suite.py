@@ -6,8 +6,7 @@ from kernspec.codegen.model import Scenario
 from kernspec.conformance.draw import draw_inputs
 from kernspec.conformance.parts import Part, parts_of
 from kernspec.conformance.suite import Outcome, Settings, first_failure, run_part
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+from tests.formulas import DEVICES
 
 GATHER = """
 name: gather

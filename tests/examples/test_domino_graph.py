@@ -2,8 +2,10 @@ import importlib
 
 import pytest
 
+from tests.formulas import DEVICES
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_each_new_request_gets_the_chain_that_pytorch_gives(device):
     torch = pytest.importorskip("torch")
     from benchmarks import checks, peers

@@ -3,9 +3,10 @@ import importlib
 import pytest
 
 from kernspec.runtime import variants
+from tests.formulas import DEVICES
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_the_steps_fill_the_cache_and_only_the_first_compiles(device, monkeypatch):
     torch = pytest.importorskip("torch")
     example = importlib.import_module("examples.inference_steps")

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.formulas import DEVICES
+
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_it_equals_pytorch_on_local_files(tmp_path, device):
     torch = pytest.importorskip("torch")
     from safetensors.torch import save_file

@@ -2,7 +2,7 @@ import importlib
 
 import pytest
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+from tests.formulas import DEVICES
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from kernspec import ArgumentError, to_device
 from kernspec.codegen.loader import load_spec
 from kernspec.runtime.operation import Operation
 from kernspec.runtime.options import Options
+from tests.formulas import DEVICES
 
 torch = pytest.importorskip("torch")
 
@@ -24,7 +25,7 @@ def rollout(**options):
     return Operation(load_spec("domino_rollout"), Options(**options))
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=DEVICES)
 def run(request):
     def call(inputs, **options):
         if request.param == "cpu":
@@ -126,7 +127,7 @@ def test_an_empty_pool_is_refused():
         rollout()(**draw((8, 8, 0), batch=1, steps=1))
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_tensors_may_start_at_any_address_and_scratch_may_hold_anything(device):
     inputs = draw(SMALL, batch=2, steps=2)
     mail = np.full((2, 2, 192), 2**32 - 1, np.uint32)

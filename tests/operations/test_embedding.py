@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kernspec import ArgumentError, ops
-from tests.formulas import assert_same_bits
+from tests.formulas import DEVICES, assert_same_bits
 
 IDS = np.array([[0, 1]], "i4")
 
@@ -31,6 +31,13 @@ def test_placeholders_take_their_rows_in_order_and_ids_out_of_range_give_zeros(b
     assert got[..., 0].tolist() == [[11, 3, 21, 13], [0, 0, 0, 23]]
 
 
+@pytest.mark.parametrize("token", [-1, 2**32 + 1, -(2**32) + 1])
+def test_a_placeholder_id_that_is_negative_or_too_wide_for_the_ids_matches_nothing(built_in, token):
+    ids = np.array([[1, -1, 2, 1, -1, 2]], "i4")
+    for pair in (token, 2), (2, token):
+        assert built_in("generate_multimodal_indices")(ids, *pair).tolist() == [[0, 0, 0, 0, 0, 1]]
+
+
 def test_deepstack_counts_the_images_itself_and_its_default_id_matches_nothing(built_in):
     ids = np.random.default_rng(0).integers(0, 3, (3, 3000), "i4")
     features = np.arange(3000 * 8, dtype="u2").reshape(-1, 8).view("f2")
@@ -41,13 +48,12 @@ def test_deepstack_counts_the_images_itself_and_its_default_id_matches_nothing(b
     assert not assemble(ids, features).view("u2").any()
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_a_ple_table_of_more_than_2_to_the_31_elements_gives_its_last_row(device):
     torch = pytest.importorskip("torch")
     layers, hidden, vocab = 35, 256, 262_144
-    table = torch.empty(
-        vocab, layers * hidden, dtype=torch.float16, device=device
-    )  # untouched pages are free
+    # Pages that nothing touches are free.
+    table = torch.empty(vocab, layers * hidden, dtype=torch.float16, device=device)
     assert table.numel() > 2**31
     table[-1], table[0] = torch.randn(2, layers * hidden).half()
     buffer = torch.ones(layers, 1, 4, hidden, dtype=torch.float16, device=device)

@@ -13,7 +13,7 @@ from kernspec.runtime.options import Options
 
 pytestmark = pytest.mark.gpu
 X = np.arange(32, dtype=np.float32).reshape(4, 8)
-DELAY = 50_000_000  # cycles: long enough for work on a wrong stream to run first
+DELAY = 2_000_000_000  # cycles: long enough for work on a wrong stream to run first, even on a busy host
 
 
 @pytest.fixture
@@ -53,6 +53,7 @@ def test_a_call_follows_the_work_of_its_stream(load, torch, named):
     torch.cuda.synchronize()
     keywords = {"stream": side} if named else {}
     with torch.cuda.stream(side):
+        torch.empty_like(x).fill_(0)  # a stream's first allocation, or a kernel's first launch, may wait
         torch.cuda._sleep(DELAY)
         x.fill_(1)
     with torch.cuda.stream(None if named else side):

@@ -11,12 +11,13 @@ from kernspec.codegen.model import Scenario
 from kernspec.conformance.draw import draw_inputs
 from kernspec.runtime import operation, torch_schema
 from kernspec.runtime.arrays import READERS
+from tests.formulas import DEVICES
 from tests.runtime import places
 
 torch = pytest.importorskip("torch")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=DEVICES)
 def device(request):
     torch.compiler.reset()
     return request.param

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.formulas import assert_same_bits
+from tests.formulas import assert_same_bits, signed
 
 EDGES = [0, 1, -1, 2, -7, 7, 63, 64, 2**31 - 1, -(2**31), 2**32 + 5, 2**63 - 1, -(2**63)]
 FLOATS = np.array([0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 7, -3, 1e-40, 3e38, np.inf, -np.inf, np.nan], "f4")
@@ -16,10 +16,6 @@ SMALL_FLOATS = {
     "bfloat16": ml_dtypes.bfloat16,
     "float8_e4m3fn": ml_dtypes.float8_e4m3fn,
 }
-
-
-def signed(number):
-    return (number + 2**63) % 2**64 - 2**63
 
 
 def pairs(values, dtype):

@@ -9,12 +9,10 @@ import random
 import numpy as np
 import pytest
 
+from tests.formulas import signed
+
 SEEDS = range(int(os.environ.get("KERNSPEC_RANDOM_FORMULAS", "9")))
 EXPRESSIONS = 12
-
-
-def signed(number):
-    return (number + 2**63) % 2**64 - 2**63
 
 
 def is_float(*values):

@@ -22,19 +22,13 @@ def before(terms):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_prefix_sum_counts_all_earlier_points_whatever_branch_it_stands_in(device, tmp_path):
+@pytest.mark.parametrize("sm_count", [1, 8], ids=["several tiles a block", "more blocks than threads"])
+def test_a_prefix_sum_counts_all_earlier_points_whatever_branch_it_stands_in(device, sm_count, tmp_path):
     outputs = {"in_branch": "int64[m, n]", "nested": "float32[m, n]"}
     over, schedule = {"r": "m", "c": "n"}, {"threads": 64, "unroll": 2}
     path = write_spec(tmp_path, BODY, {"x": "int32[m, n]"}, outputs, over, "scan", schedule, mutates=["x"])
-    op = on(device, path, sm_count=1)
-    for shape in (
-        (0, 3),
-        (1, 1),
-        (2, 64),
-        (3, 43),
-        (5, 3002),
-        (7, 1301),
-    ):  # the last two give each block several tiles
+    op = on(device, path, sm_count=sm_count)
+    for shape in (0, 3), (1, 1), (2, 64), (3, 43), (5, 3002), (7, 1301):
         x = np.random.default_rng(0).integers(-2, 9, shape, "i4")
         was = x.astype("i8")
         in_branch, nested = op(x)

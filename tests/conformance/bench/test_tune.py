@@ -10,6 +10,7 @@ from kernspec.conformance.bench.tune import tune_spec
 from kernspec.runtime import tuning
 from kernspec.runtime.operation import Operation
 from kernspec.runtime.options import Options
+from tests.formulas import DEVICES
 
 SPEC = """
 name: twice
@@ -37,7 +38,7 @@ KERNEL = """{{ signature }} {
 """
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_the_fastest_setting_that_conforms_is_stored(device, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNSPEC_DATA_DIR", str(tmp_path))
     (tmp_path / "twice.yaml").write_text(SPEC)

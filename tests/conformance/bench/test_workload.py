@@ -5,6 +5,7 @@ from kernspec.codegen.loader import load_spec
 from kernspec.conformance.bench.devices import open_device
 from kernspec.conformance.bench.workload import Workload
 from kernspec.conformance.compare import Mismatch
+from tests.formulas import DEVICES
 
 SPEC = """
 name: accumulate
@@ -29,7 +30,7 @@ KERNEL = """{{ signature }} {
 """
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=DEVICES)
 def workload(request, tmp_path):
     (tmp_path / "accumulate.yaml").write_text(SPEC)
     (tmp_path / "accumulate.cu.j2").write_text(KERNEL)
