@@ -42,7 +42,8 @@ class Bindings:
         facts = partial.presence(spec, variant.given) | dict(variant.dtypes) | dict(variant.statics)
         self.facts = partial.derive(spec, facts)
         self._meanings: dict[str, Meaning] = {}
-        self._define_dtypes = dtypes_of_defines(spec, variant)
+        operands = {name: variant.dtype_of(each) for name, each in spec.arguments.items()}
+        self._define_dtypes = dtypes_of_defines(spec.defines, dict.fromkeys(spec.dims, INT64) | operands)
         for name in spec.defines:
             if name in self.present:
                 self.meaning(name)  # in order, so that a long chain needs no deep recursion

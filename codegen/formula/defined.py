@@ -6,23 +6,28 @@ import ast
 from collections.abc import Iterable, Mapping
 
 from kernspec.codegen.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
-from kernspec.codegen.model import Spec
-from kernspec.codegen.variant import Variant
+from kernspec.codegen.syntax import Expr
 
 _BY_RANK = (INT64, UINT64, FLOAT32, FLOAT64)
 _FLOAT_NAMES = frozenset({"inf", "nan", "log2", "rsqrt", "sqrt"})
 _WHOLE_CALLS = frozenset({"all", "any", "ceil", "floor", "given", "round", "searchsorted"})
 
 
-def dtypes_of_defines(spec: Spec, variant: Variant) -> dict[str, DType]:
+def dtypes_of_defines(defines: Mapping[str, Expr], operands: Mapping[str, DType]) -> dict[str, DType]:
     """Each follows from its operands, by the rules of a formula."""
-    dtypes = dict.fromkeys(_FLOAT_NAMES, FLOAT32) | dict.fromkeys((*spec.dims, *spec.types), INT64)
-    for name, argument in spec.arguments.items():
-        dtype = variant.dtypes.get(argument.dtype) if isinstance(argument.dtype, str) else argument.dtype
-        dtypes[name] = dtype if dtype in _BY_RANK else FLOAT32 if dtype and dtype.is_float else INT64
-    for name, value in spec.defines.items():
+    dtypes = dict.fromkeys(_FLOAT_NAMES, FLOAT32) | {name: _working(each) for name, each in operands.items()}
+    for name, value in defines.items():
         dtypes[name] = _dtype(value.tree, dtypes)
-    return {name: dtypes[name] for name in spec.defines}
+    return {name: dtypes[name] for name in defines}
+
+
+def narrowest(choices: Iterable[DType]) -> DType:
+    """The one of `choices` that leaves a defined value the least room."""
+    return min(choices, key=lambda each: _BY_RANK.index(_working(each)), default=INT64)
+
+
+def _working(dtype: DType) -> DType:
+    return dtype if dtype in _BY_RANK else FLOAT32 if dtype.is_float else INT64
 
 
 def _dtype(node: ast.AST, dtypes: Mapping[str, DType]) -> DType:

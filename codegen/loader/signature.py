@@ -9,6 +9,7 @@ from typing import Any
 
 from kernspec.codegen.dtypes import INT64, UINT64, DType, find_dtype
 from kernspec.codegen.errors import Location, SpecError, suggestion
+from kernspec.codegen.formula.defined import dtypes_of_defines, narrowest
 from kernspec.codegen.loader import forms, values
 from kernspec.codegen.loader.arguments import Declaration, argument_fields, read_argument, read_declaration
 from kernspec.codegen.loader.document import Items, Node, Scalar
@@ -59,17 +60,16 @@ class Signature:
         )
 
     def definitions(self) -> dict[str, Definition]:
-        """A kernel holds a defined integer as int64, unless it is a constant or has a uint64 operand."""
+        """A kernel may hold a defined integer as int64, unless it is a constant or uint64 in every call."""
         numbers = {name: each for name, each in self.arguments.items() if not each.is_tensor}
         varying = {*numbers, *self.dims} - self.static
-        unsigned = {name for name, each in numbers.items() if UINT64 in each.choices_in(self.types)}
+        operands = {name: narrowest(each.choices_in(self.types)) for name, each in numbers.items()}
+        dtypes = dtypes_of_defines(self.defines, dict.fromkeys(self.dims, INT64) | operands)
         found = {}
         for name, value in self.defines.items():
             if value.names & varying:
                 varying.add(name)
-            if value.names & unsigned:
-                unsigned.add(name)
-            widest = INT64 if name in varying and name not in unsigned else UINT64
+            widest = INT64 if name in varying and dtypes[name] is not UINT64 else UINT64
             found[name] = Definition(value.text, value.where, name, widest)
         return found
 

@@ -1,5 +1,6 @@
 """An integer under `define` reaches the kernel with the value that the host has for it, or not at all."""
 
+import numpy as np
 import pytest
 
 import kernspec
@@ -39,3 +40,22 @@ def test_a_call_that_would_wrap_one_is_refused_by_its_name(write, dtype, static,
     for a, b in too_large:
         with pytest.raises(kernspec.ArgumentError, match=f"'product' comes to {a * b}, which does not fit"):
             op(a, b)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("I", "2 * k"), ("int64", "2 * k if seed > 0 else 0")])
+def test_a_uint64_that_does_not_make_the_value_unsigned_gives_it_no_more_room(write, dtype, value):
+    op = kernspec.load(
+        write(f"""
+            types: {{I: [int64, uint64]}}
+            inputs: {{x: "I[n]", k: {dtype}, seed: uint64}}
+            outputs: {{y: "I[1]"}}
+            define: {{at: {value}}}
+            requires: [at >= 0]
+            reference: y = x[at]
+            kernel: {{template: map, over: {{i: 1}}, body: "y[i] = x[at]"}}
+        """)
+    )
+    x = np.arange(5)
+    assert op(x, 2, 1)[0] == 4
+    with pytest.raises(kernspec.ArgumentError, match=r"'at' comes to .* which does not fit"):
+        op(x, 2**63 - 1, 1)
