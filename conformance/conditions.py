@@ -41,6 +41,23 @@ def ranges_of(spec: Spec, case: Case) -> Mapping[str, tuple[Expr, Expr]]:
     return {} if case.breaks is not None else {**spec.tests.ranges, **case.scenario.ranges}
 
 
+def ranges_met(spec: Spec, case: Case, values: Mapping[str, Any]) -> tuple[Expr, ...]:
+    """The ranges that a case's fixed numbers lie in. They must still do so when its sizes change."""
+    fixed = [
+        name for name in ranges_of(spec, case) if name in case.scenario.values and _is_number(spec, name)
+    ]
+    conditions = (Expr(_within(name, *ranges_of(spec, case)[name])) for name in fixed)
+    return tuple(condition for condition in conditions if holds(condition, values))
+
+
+def unmet_words(condition: Expr, spec: Spec) -> str:
+    """A condition as the author of the spec knows it."""
+    name = condition.text.removeprefix("given(").removesuffix(")")
+    if name in spec.defines and condition.text == f"given({name})":
+        return f"'{name}: {spec.defines[name]}' with no division by 0 and no overflow"
+    return f"'{condition}'"
+
+
 def required_of(spec: Spec, case: Case) -> list[Expr]:
     """What a call must meet; or, to break an entry of `requires`, those before it and its opposite."""
     conditions = [each.condition for each in spec.requires]
@@ -53,9 +70,8 @@ def conditions_of(spec: Spec, case: Case) -> list[Expr]:
     scenario = case.scenario
     texts = [condition.text for condition in (*required_of(spec, case), *case.conditions)]
     for name, (low, high) in ranges_of(spec, case).items():
-        is_number = name not in spec.arguments or spec.arguments[name].shape is None
-        if is_number and name not in scenario.values:
-            texts.append(f"({low}) <= {name} <= ({high})")
+        if _is_number(spec, name) and name not in scenario.values:
+            texts.append(_within(name, low, high))
     for name, argument in spec.arguments.items():
         if argument.shape is None or (argument.optional and name not in scenario.given):
             continue
@@ -71,6 +87,14 @@ def conditions_of(spec: Spec, case: Case) -> list[Expr]:
             texts += [f"({axis}) == ({twin})" for axis, twin in twins if axis != twin]
             texts += [f"({axis}) > 0" for axis in argument.shape]  # empty tensors share no memory
     return list(dict.fromkeys(part for text in texts for part in _split(spec, scenario.given, text)))
+
+
+def _is_number(spec: Spec, name: str) -> bool:
+    return name not in spec.arguments or spec.arguments[name].shape is None
+
+
+def _within(name: str, low: Expr, high: Expr) -> str:
+    return f"({low}) <= {name} <= ({high})"
 
 
 @functools.lru_cache(maxsize=1024)

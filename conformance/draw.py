@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,9 @@ from kernspec.codegen.errors import KernspecError, SpecError
 from kernspec.codegen.host import evaluate
 from kernspec.codegen.model import Argument, Role, Scenario, Spec
 from kernspec.codegen.shapes import Solve, resolve, shape_of, solve
-from kernspec.codegen.syntax import Text
+from kernspec.codegen.syntax import Expr, Text
 from kernspec.conformance.case import Case, View
-from kernspec.conformance.conditions import holds, required_of, shape_if_any
+from kernspec.conformance.conditions import holds, required_of, shape_if_any, unmet_words
 from kernspec.conformance.domains import domain_of
 from kernspec.conformance.scripts import flat_arguments, run_script, scope_of
 from kernspec.conformance.sizes import as_data, choose_values, cost_of
@@ -70,7 +70,7 @@ def draw_case(spec: Spec, case: Case) -> Inputs:
         if unmet := _unmet_before_setup(spec, case, values):
             continue
         inputs = _set_up(Inputs(spec, _draw_arguments(spec, case, values, rng), values), case, rng)
-        unmet = next((f"'{each}'" for each in required_of(spec, case) if not holds(each, inputs.values)), "")
+        unmet = _first_unmet(spec, required_of(spec, case), inputs.values)
         if not unmet:
             return inputs
     raise NoValidCaseError(f"{spec.name}: found no inputs for case {case.name} that meet {unmet}")
@@ -90,12 +90,17 @@ def _present(spec: Spec, case: Case) -> list[Argument]:
     ]
 
 
+def _first_unmet(spec: Spec, conditions: Iterable[Expr], values: Mapping[str, Any]) -> str:
+    return next((unmet_words(each, spec) for each in conditions if not holds(each, values)), "")
+
+
 def _unmet_before_setup(spec: Spec, case: Case, values: Mapping[str, Any]) -> str:
     """What rules `values` out. `tests.setup` may still mend `requires`, so that waits when there is one."""
     has_setup = case.breaks is None and (spec.tests.setup or case.scenario.setup)
-    for condition in (*case.conditions, *(() if has_setup else required_of(spec, case))):
-        if not holds(condition, values):
-            return f"'{condition}'"
+    if unmet := _first_unmet(
+        spec, [*case.conditions, *(() if has_setup else required_of(spec, case))], values
+    ):
+        return unmet
     for argument in _present(spec, case):
         shape = shape_if_any(argument, values)
         listed = case.scenario.values.get(argument.name)

@@ -11,7 +11,7 @@ from kernspec.codegen.model import Spec
 from kernspec.codegen.program import Launch, Program
 from kernspec.codegen.syntax import Expr
 from kernspec.conformance.case import Case
-from kernspec.conformance.conditions import holds
+from kernspec.conformance.conditions import holds, ranges_met
 from kernspec.conformance.draw import can_draw
 from kernspec.conformance.plan import FIRST_GROUPS, dynamic_sizes, varied
 from kernspec.conformance.sizes import WIDE_BUDGET, cost_of
@@ -65,6 +65,7 @@ def listed_launch_cases(
             listed,
             name=f"{listed.name}.launch{position}",
             scenario=dataclasses.replace(listed.scenario, values=statics | kept),
+            conditions=ranges_met(spec, listed, values),
             largest=largest,
         )
         if found := _launching(spec, case, launch):
@@ -82,7 +83,7 @@ def _launching(spec: Spec, case: Case, launch: Launch) -> Case | None:
     texts = [str(launch.when), *(f"({axis}) > 0" for axis in launch.grid if axis.names <= known)]
     for sm_count in _SM_COUNTS if any("sm_count" in Expr(text).names for text in texts) else _SM_COUNTS[:1]:
         conditions = tuple(Expr(re.sub(r"\bsm_count\b", str(sm_count), text)) for text in texts)
-        found = dataclasses.replace(case, conditions=conditions, sm_count=sm_count)
+        found = dataclasses.replace(case, conditions=(*case.conditions, *conditions), sm_count=sm_count)
         if can_draw(spec, found):
             return found
     return None

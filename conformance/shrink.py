@@ -9,6 +9,7 @@ from typing import Any
 
 from kernspec.codegen.model import Spec
 from kernspec.conformance.case import Case
+from kernspec.conformance.conditions import ranges_met
 from kernspec.conformance.draw import NoValidCaseError, draw_case
 from kernspec.conformance.usage import size_names
 from kernspec.conformance.values import Style
@@ -32,6 +33,7 @@ class _Shrinker:
         self.runs = 0
         self.compiles = collections.Counter[str]()
         self.best, self.sizes = case, self._sizes(case)
+        self.ranges = ranges_met(spec, case, draw_case(spec, case).values)
 
     def run(self) -> Case:
         self._simplify(passes_outputs=True, views={}, aliased={}, leading_axes=1)
@@ -57,7 +59,8 @@ class _Shrinker:
         values = {key: value for key, value in self.best.scenario.values.items() if key not in freed}
         scenario = dataclasses.replace(self.best.scenario, values=values)
         wishes = {name: size, **{key: value for key, value in self.sizes.items() if key != name}}
-        return self._attempt(dataclasses.replace(self.best, scenario=scenario, wishes=wishes, conditions=()))
+        smaller = dataclasses.replace(self.best, scenario=scenario, wishes=wishes, conditions=self.ranges)
+        return self._attempt(smaller)
 
     def _attempt(self, case: Case, must_shrink: bool = True) -> bool:
         for redraw in range(REDRAWS):

@@ -110,7 +110,8 @@ def trials_of(spec: Spec, part: Part, settings: Settings, undrawn: list[str]) ->
 
 def _listed_trials(spec: Spec, scenario: Scenario, settings: Settings) -> Iterator[Trial]:
     listed = Trial(spec, listed_case(spec, scenario, settings.seed))
-    yield listed
+    if settings.only is None or f"{listed.case.name}.".startswith(f"{settings.only}."):
+        yield listed
     if not listed.case.is_worked_example(spec) and not scenario.setup:
         program = program_for(spec, _variant_of(listed, settings))
         cases = listed_launch_cases(spec, listed.case, listed.inputs.values, program)

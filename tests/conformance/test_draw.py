@@ -116,6 +116,11 @@ def test_conditions_that_cannot_hold_are_named(row_sum):
         )
 
 
+def test_a_defined_value_that_listed_numbers_break_is_named(row_sum):
+    with pytest.raises(NoValidCaseError, match="'share: 1 / width' with no division by 0"):
+        draw_inputs(row_sum("define: {share: 1 / width}"), Scenario("s", values={"width": 0}))
+
+
 def test_integers_lie_at_and_beyond_their_bounds_with_scalars_planted():
     domain = Domain(INT64, extents=(100,), planted=(777,))
     edges = set(draw_array(np.random.default_rng(0), (500,), domain, Style.EDGES).tolist())

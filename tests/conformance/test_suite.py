@@ -126,3 +126,27 @@ def test_a_call_that_a_defined_value_refuses_is_no_case(spec_of, value):
     """)
     outcome = run_part(spec, parts_of(spec)[2], Settings("cpu", cases=24))
     assert (outcome.passed, outcome.failure) == (24, None)
+
+
+COLUMN = """
+name: column
+inputs: {x: "int32[rows, n]", col: int32}
+outputs: {y: "int32[rows, n]"}
+reference: y = x - x[:, [col]]
+kernel: {template: map, over: {r: rows, c: n}, body: "y[r, c] = x[r, c] - x[r, col]"}
+tests:
+  ranges: {n: [1, 999], col: [0, n - 1]}
+  cases: {model: {n: 128, col: 100}}
+"""
+
+
+def test_a_listed_number_stays_in_its_range_when_the_sizes_around_it_change(spec_of):
+    outcome = outcome_of(spec_of(COLUMN), Settings("cpu", only="cases.model"))
+    assert (outcome.passed, outcome.failure) == (2, None)
+    wrong = spec_of(COLUMN.replace("x[r, col]", "x[r, col - 1]"))
+    assert "n=101" in outcome_of(wrong, Settings("cpu", only="cases.model")).failure.inputs[0]
+
+
+@pytest.mark.parametrize(("name", "count"), [("cases.model.launch1", 1), ("cases.model.typo", 0)])
+def test_a_case_that_is_made_from_a_listed_one_runs_alone(spec_of, name, count):
+    assert outcome_of(spec_of(COLUMN), Settings("cpu", only=name)).passed == count
