@@ -18,7 +18,7 @@ class CpuKernels:
     def __init__(self, program: Program, options: Options) -> None:
         self.program = program
         self.sm_count = options.sm_count or cpu.SM_COUNT
-        self._checked = options.checked
+        self.checked = options.checked
         self._module = options.load(program) if options.load else cpu.load(program, checked=options.checked)
 
     def resident_blocks(self, index: int, threads: int, shared_bytes: int) -> int:
@@ -32,7 +32,7 @@ class CpuKernels:
                 params = bytearray(constants)
                 for offset, slot in places:
                     _ADDRESS.pack_into(params, offset, pointers[slot])
-                regions = self._regions(each, pointers, slots) if self._checked else ()
+                regions = self._regions(each, pointers, slots) if self.checked else ()
                 self._module.launch(
                     each.index,
                     each.grid,

@@ -43,6 +43,7 @@ class GpuKernels:
     def __init__(self, program: Program, gpu: driver.Gpu, sm_limit: int | None) -> None:
         self.program = program
         self.gpu = gpu
+        self.checked = False
         self.sm_count = min(gpu.sm_count, sm_limit or gpu.sm_count)
         self._blocks_per_sm: dict[tuple[int, int, int], int] = {}
         module = _module(program, gpu)

@@ -43,6 +43,7 @@ class Kernels(Protocol):
 
     program: Program
     sm_count: int
+    checked: bool
 
     def resident_blocks(self, index: int, threads: int, shared_bytes: int) -> int: ...
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kernspec.codegen.errors import ArgumentError
@@ -18,6 +19,7 @@ from kernspec.runtime.passed import Passed
 from kernspec.runtime.variants import Variants
 
 _WORKSPACE_ALIGNMENT = 256
+_POISON = 0xFE  # in each byte, it makes a float that is huge or NaN
 _MAX_PLACEMENTS = 64
 
 
@@ -107,7 +109,10 @@ class Plan:
         used = {param for launch in launches for param in launch.params}
         scratch = [each.name for each in spec.with_role(Role.SCRATCH) if each.name not in self._views]
         temporaries = [slot for name in (*scratch, *buffers) if (slot := slots[name]).index in used]
-        return self._with_workspace(launcher, temporaries, len(buffers)) if temporaries else launcher
+        if not temporaries:
+            return launcher
+        poisoning = _poisoning(launcher, temporaries) if kernels.checked else launcher
+        return self._with_workspace(poisoning, temporaries, len(buffers))
 
     def _with_workspace(self, launcher: Launcher, temporaries: Iterable[Slot], buffers: int) -> Launcher:
         """Each call takes one allocation of its own for all its temporaries."""
@@ -130,3 +135,14 @@ class Plan:
             del workspace  # only now, with its kernels queued, may the allocator have it back
 
         return launch
+
+
+def _poisoning(launcher: Launcher, temporaries: Sequence[Slot]) -> Launcher:
+    """Host memory that was just freed often still holds the right values, from the call before."""
+
+    def launch(pointers: list[int], stream: int) -> None:
+        for slot in temporaries:
+            ctypes.memset(pointers[slot.index], _POISON, slot.view.size * slot.view.dtype.size)
+        launcher(pointers, stream)
+
+    return launch

@@ -40,6 +40,9 @@ tests:
       image_token_id: 7
       audio_token_id: 8
       expect: {multimodal_indices: [[0, 0, 1, 0], [1, 2, 0, 2]]}
+    # Cut to 32 bits, each of the large ids would be a token's.
+    wide_image_id: &wide {Id: int32, batch: 3, seq_len: 12, image_token_id: 4294967297, audio_token_id: 2}
+    wide_audio_id: {<<: *wide, image_token_id: 1, audio_token_id: 4294967298}
 workloads:
   prefill: {Id: int32, batch: 1, seq_len: 4096, image_token_id: 1, audio_token_id: 2}
   million: {Id: int32, batch: 8, seq_len: 131072, image_token_id: 1, audio_token_id: 2}

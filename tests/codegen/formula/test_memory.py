@@ -4,6 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from tests.formulas import on, write_spec
+
 X = np.arange(1, 25, dtype="i4").reshape(3, 8)
 ROWS = {"r": "rows", "c": "width"}
 IN, OUT = {"x": "int32[rows, width]"}, {"y": "int32[rows, width]"}
@@ -161,3 +163,14 @@ def test_several_bounds_on_one_sum_mean_the_tightest(formula):
     body += " + 4 * (c < 2 or c < 4)"
     c = np.arange(8)
     assert formula(body, IN, OUT, ROWS)(X)[0].tolist() == ((c < 5) + 2 * (c >= 3) + 4 * (c < 4)).tolist()
+
+
+def test_in_a_checked_run_scratch_holds_nothing_of_the_call_before(tmp_path):
+    stages = [
+        {"template": "map", "over": {"i": "count"}, "body": "kept[i] = x[i]"},
+        {"template": "map", "over": {"i": "n"}, "body": "y[i] = kept[i]"},
+    ]
+    inputs, keys = {"x": "uint8[n]", "count": "int32"}, {"scratch": {"kept": "uint8[n]"}, "kernel": stages}
+    op = on("cpu", write_spec(tmp_path, "", inputs, {"y": "uint8[n]"}, {}, **keys))
+    x = np.arange(3, dtype="u1")
+    assert [op(x, count).tolist() for count in (3, 2)] == [[0, 1, 2], [0, 1, 0xFE]]
