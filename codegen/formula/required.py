@@ -10,36 +10,47 @@ from kernspec.codegen import partial
 from kernspec.codegen.formula.bindings import Bindings
 from kernspec.codegen.formula.graph import FALSE, ONE, TRUE, Node, Op
 from kernspec.codegen.formula.integers import Linear
-from kernspec.codegen.formula.memory import Formula
+from kernspec.codegen.formula.memory import Formula, Notes
 from kernspec.codegen.formula.rewrite import Rewriter
 
 
-def with_requires(formula: Formula, bindings: Bindings) -> Formula:
-    settling = _Settling(formula, bindings)
-    return replace(formula, effects=settling.effects(formula.effects)) if settling.most else formula
+class Required:
+    """What `requires` says of the order of integers, in one variant."""
+
+    def __init__(self, bindings: Bindings) -> None:
+        self._highest: dict[frozenset[tuple[Node, int]], int] = {}  # for each sum of terms
+        for a, b, gap in _orderings(bindings):
+            terms, offset = _difference(a, b, gap)
+            self._highest[terms] = min(-offset, self._highest.get(terms, -offset))
+
+    def proves(self, a: Node, b: Node, gap: int) -> bool:
+        """Whether a + gap <= b in every call."""
+        terms, offset = _difference(a, b, gap)
+        return terms in self._highest and self._highest[terms] + offset <= 0
+
+    def simplified(self, formula: Formula) -> Formula:
+        if not self._highest:
+            return formula
+        return replace(formula, effects=_Settling(formula.notes, self).effects(formula.effects))
 
 
 class _Settling(Rewriter):
-    def __init__(self, formula: Formula, bindings: Bindings) -> None:
-        super().__init__(formula.notes)
-        self.most: dict[frozenset[tuple[Node, int]], int] = {}  # the highest value of each sum of terms
-        for a, b, gap in _orderings(bindings):
-            difference = Linear.of((a, 1), (b, -1), (ONE, gap), exact=True)
-            terms = frozenset(difference.terms.items())
-            self.most[terms] = min(-difference.offset, self.most.get(terms, -difference.offset))
+    def __init__(self, notes: Notes, required: Required) -> None:
+        super().__init__(notes)
+        self.proves = required.proves
 
     def visit(self, node: Node) -> Node:
         node = super().visit(node)
         if node.op is Op.LESS and not node.indices:
             a, b = node.args
-            return TRUE if self._proves(a, b, gap=1) else FALSE if self._proves(b, a, gap=0) else node
+            return TRUE if self.proves(a, b, gap=1) else FALSE if self.proves(b, a, gap=0) else node
         return node
 
-    def _proves(self, a: Node, b: Node, gap: int) -> bool:
-        """Whether a + gap <= b in every call."""
-        difference = Linear.of((a, 1), (b, -1), (ONE, gap), exact=True)
-        most = self.most.get(frozenset(difference.terms.items()))
-        return most is not None and most + difference.offset <= 0
+
+def _difference(a: Node, b: Node, gap: int) -> tuple[frozenset[tuple[Node, int]], int]:
+    """a + gap - b, as its terms and its constant."""
+    form = Linear.of((a, 1), (b, -1), (ONE, gap), exact=True)
+    return frozenset(form.terms.items()), form.offset
 
 
 def _orderings(bindings: Bindings) -> Iterator[tuple[Node, Node, int]]:

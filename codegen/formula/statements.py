@@ -15,7 +15,7 @@ from kernspec.codegen.formula.expressions import MAX_UNROLLED, Expressions, Help
 from kernspec.codegen.formula.graph import FALSE, TRUE, ZERO, Node, constant, index_value
 from kernspec.codegen.formula.hazards import refuse_reads_after_stores
 from kernspec.codegen.formula.memory import Effect, Formula, Loop, Store
-from kernspec.codegen.formula.required import with_requires
+from kernspec.codegen.formula.required import Required
 from kernspec.codegen.model import FormulaStage
 
 
@@ -28,13 +28,13 @@ def stored_names(stage: FormulaStage) -> frozenset[str]:
     )
 
 
-def lower(stage: FormulaStage, bindings: Bindings) -> Formula:
+def lower(stage: FormulaStage, bindings: Bindings, required: Required) -> Formula:
     expressions = Expressions(stage, bindings, stored_names(stage))
     scope: Scope = ChainMap({index.name: index_value(index) for index in expressions.over})
     effects = _Statements(expressions).block(stage.body.statements, scope, MAX_UNROLLED)
     formula = with_demand(Formula(expressions.over, tuple(effects), expressions.notes))
     refuse_reads_after_stores(formula, bindings, stage.where)
-    return with_requires(formula, bindings)
+    return required.simplified(formula)
 
 
 class _Statements:

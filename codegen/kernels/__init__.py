@@ -10,6 +10,7 @@ from kernspec.codegen.formula import memory
 from kernspec.codegen.formula.bindings import Bindings
 from kernspec.codegen.formula.graph import TRUE, Index, index_value
 from kernspec.codegen.formula.memory import Formula, Store, Tensor
+from kernspec.codegen.formula.required import Required
 from kernspec.codegen.formula.statements import lower, stored_names
 from kernspec.codegen.kernels.families import FAMILIES
 from kernspec.codegen.kernels.origins import Origins
@@ -27,12 +28,13 @@ __all__ = ["build_program", "knobs"]
 def build_program(spec: Spec, variant: Variant) -> Program:
     _refuse_unstored_outputs(spec)
     bindings, origins = Bindings(spec, variant), Origins()
+    required = Required(bindings)
     blank = Job("", Formula((), ()), (*spec.arguments, *spec.dims, *spec.defines), origins)
     sections = list(_fills(bindings, blank))
     for number, stage in enumerate(spec.stages, 1):
-        name = spec.name if len(spec.stages) == 1 else f"{spec.name}_stage{number}"
+        job = replace(blank, name=spec.name if len(spec.stages) == 1 else f"{spec.name}_stage{number}")
         try:
-            sections.append(_stage(stage, bindings, replace(blank, name=name), _knob_prefix(spec, number)))
+            sections.append(_stage(stage, bindings, required, job, _knob_prefix(spec, number)))
         except RecursionError:
             message = "this formula's reads, loops or helpers are past the limit of nesting; use two stages"
             raise SpecError.at(stage.where, message) from None
@@ -58,7 +60,9 @@ def _knob_prefix(spec: Spec, number: int) -> str:
     return "" if len(spec.stages) == 1 else f"stage{number}_"
 
 
-def _stage(stage: Stage, bindings: Bindings, job: Job, prefix: str) -> tuple[list[str], list[Kernel]]:
+def _stage(
+    stage: Stage, bindings: Bindings, required: Required, job: Job, prefix: str
+) -> tuple[list[str], list[Kernel]]:
     """The lines that head a stage in the source, and its kernels."""
     when = bindings.settled(stage.when) if stage.when else True
     if when is False:
@@ -73,7 +77,9 @@ def _stage(stage: Stage, bindings: Bindings, job: Job, prefix: str) -> tuple[lis
     }
     over = ", ".join(f"{name}: {extent}" for name, extent in stage.over.items())
     heading = f"{stage.family} over {{{over}}}\n{stage.body.text}".replace("\\", "").splitlines()
-    return heading, _scheduled(stage.family, replace(job, formula=lower(stage, bindings), knobs=settings))
+    return heading, _scheduled(
+        stage.family, replace(job, formula=lower(stage, bindings, required), knobs=settings)
+    )
 
 
 def _scheduled(family: str, job: Job) -> list[Kernel]:
