@@ -21,7 +21,7 @@ from kernspec.conformance.parts import Part, group_cases, listed_case, refusal_c
 from kernspec.conformance.plan import DEFAULT_CASES, Group, settled, varied
 from kernspec.conformance.shrink import shrink
 from kernspec.conformance.sizes import largest_tensor
-from kernspec.runtime import nvrtc
+from kernspec.runtime import cpu, nvrtc
 from kernspec.runtime.operation import Operation
 from kernspec.runtime.options import Options
 from kernspec.runtime.variants import program_for
@@ -151,6 +151,7 @@ class _Runner:
     def __init__(self, spec: Spec, settings: Settings, outcome: Outcome) -> None:
         self.spec, self.settings, self.outcome = spec, settings, outcome
         self.operation: Callable[[int | None, bool], Operation] = functools.cache(self._operation)
+        self.modules: dict[tuple[str, bool], cpu.Module] = {}
 
     def error_of(self, trial: Trial) -> KernspecError | None:
         is_checked = (
@@ -184,12 +185,19 @@ class _Runner:
         return Failure(self.spec.name, name, settings.device, str(error), describe_case(smallest), replay)
 
     def _operation(self, sm_count: int | None, checked: bool) -> Operation:
-        return Operation(self.spec, Options(checked, sm_count, self.settings.knobs, self._noted))
+        load = functools.partial(self._module, checked=checked)
+        return Operation(self.spec, Options(checked, sm_count, self.settings.knobs, self._noted, load))
+
+    def _module(self, program: Program, checked: bool) -> cpu.Module:
+        """One for all the numbers of SMs."""
+        if (key := (program.source, checked)) not in self.modules:
+            self.modules[key] = cpu.load(program, checked)
+        return self.modules[key]
 
     def _noted(self, program: Program) -> Program:
         checksum = zlib.crc32(program.source.encode())
         if self.settings.with_nvrtc and checksum not in self.outcome.variants:
-            nvrtc.compile_program(program, NVRTC_ARCH)
+            nvrtc.check_program(program, NVRTC_ARCH)
         self.outcome.variants.add(checksum)
         return program
 

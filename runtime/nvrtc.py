@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,10 +41,18 @@ class Cubin:
     cached: bool  # it came from the disk cache
 
 
-def compile_program(program: Program, arch: str) -> Cubin:
+def check_program(program: Program, arch: str) -> None:
+    """Raise CompileError unless it compiles. It skips the optimiser, which is slow on a large kernel."""
+    try:
+        compile_program(program, arch, ["--Ofast-compile=max"])
+    except CompileError:  # some code is only valid once its constants are folded
+        compile_program(program, arch)
+
+
+def compile_program(program: Program, arch: str, more_options: Sequence[str] = ()) -> Cubin:
     """The cache's key holds nothing about this machine, so one with no GPU can fill it for another."""
     check_architecture(arch)
-    options = [f"--gpu-architecture={arch}", *OPTIONS]
+    options = [f"--gpu-architecture={arch}", *OPTIONS, *more_options]
     built = []
 
     def build() -> bytes:

@@ -23,13 +23,13 @@
 //
 // Launch generate_multimodal_indices_narrow_totals_1_kernel
 //   when: seq_len % 4 != 0 and 1 < (batch * seq_len + 4095) // 4096
-//   grid: -(-(batch * seq_len) // (-4096 * (-((batch * seq_len + 4095) // 4096) // (4 * sm_count))))
-//   block: 256
+//   grid: -(-(batch * seq_len) // (-4096 * (-((batch * seq_len + 4095) // 4096) // (2 * sm_count))))
+//   block: 512
 //
 // Launch generate_multimodal_indices_narrow_kernel
 //   when: seq_len % 4 != 0
-//   grid: -(-(batch * seq_len) // (-4096 * (-((batch * seq_len + 4095) // 4096) // (4 * sm_count))))
-//   block: 256
+//   grid: -(-(batch * seq_len) // (-4096 * (-((batch * seq_len + 4095) // 4096) // (2 * sm_count))))
+//   block: 512
 
 #include "device-helpers.cuh"
 
@@ -179,7 +179,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices
 }
 
 // Where there are several blocks, each first adds up its terms.
-extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices_narrow_totals_1_kernel(
+extern "C" __global__ void __launch_bounds__(512, 1) generate_multimodal_indices_narrow_totals_1_kernel(
     const int32_t* input_ids,
     uint64_t* partials,
     uint64_t* partials_2,
@@ -199,30 +199,30 @@ extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices
   const int32_t in_warp = thread & 31;
   #pragma unroll 1
   for (int32_t start = 0; start < block_share; start += 4096) {
-    int32_t input_ids_value[16];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 512 - in_warp, 481);
+    int32_t input_ids_value[8];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) {
-      const int64_t pack = before_block + start + warp * 512 + in_warp + slot * 32;
+    for (int slot = 0; slot < 8; ++slot) {
+      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
       input_ids_value[slot] = ks::load(input_ids + pack, is_real);
     }
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) {
+    for (int slot = 0; slot < 8; ++slot) {
       const bool is_image = input_ids_value[slot] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
       count_in_block.add(is_image);
       const bool is_audio = input_ids_value[slot] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
       count_in_block_2.add(is_audio);
     }
   }
-  ks::merge_in_group<1>(256, count_in_block, count_in_block_2);
+  ks::merge_in_group<1>(512, count_in_block, count_in_block_2);
   ks::leave_partial(partials, blockIdx.x, count_in_block);
   ks::leave_partial(partials_2, blockIdx.x, count_in_block_2);
 }
 
-// A block goes through its share in tiles of 4096 points, of which a thread takes 16.
-extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices_narrow_kernel(
+// A block goes through its share in tiles of 4096 points, of which a thread takes 8.
+extern "C" __global__ void __launch_bounds__(512, 1) generate_multimodal_indices_narrow_kernel(
     const int32_t* input_ids,
     int32_t* multimodal_indices,
     const uint64_t* partials,
@@ -243,52 +243,52 @@ extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices
   const int32_t in_warp = thread & 31;
   #pragma unroll 1
   for (int32_t start = 0; start < block_share; start += 4096) {
-    int32_t input_ids_value[16];
-    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 512 - in_warp, 481);
+    int32_t input_ids_value[8];
+    const int64_t smaller = ks::min<int64_t>(int64_t(batch) * seq_len - before_block - start - warp * 256 - in_warp, 225);
     const int32_t left = int32_t(ks::max<int64_t>(smaller, 0));
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) {
-      const int64_t pack = before_block + start + warp * 512 + in_warp + slot * 32;
+    for (int slot = 0; slot < 8; ++slot) {
+      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
       input_ids_value[slot] = ks::load(input_ids + pack, is_real);
     }
     if (start == 0 && blockIdx.x > 0) {
       ks::take_partials(partials, 0, blockIdx.x, count_so_far);
       ks::take_partials(partials_2, 0, blockIdx.x, count_so_far_2);
-      ks::merge_in_group<0>(256, count_so_far, count_so_far_2);
+      ks::merge_in_group<0>(512, count_so_far, count_so_far_2);
     }
     if (start > 0) __syncthreads();
-    int32_t count_in_warp[16];
+    int32_t count_in_warp[8];
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) {
+    for (int slot = 0; slot < 8; ++slot) {
       const bool is_image = input_ids_value[slot] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
       count_in_warp[slot] = is_image;
     }
     __shared__ int32_t count_of_warp[32];
-    ks::scan_warp<16, 1>(count_in_warp, count_of_warp);
-    int32_t count_in_warp_2[16];
+    ks::scan_warp<8, 1>(count_in_warp, count_of_warp);
+    int32_t count_in_warp_2[8];
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) {
+    for (int slot = 0; slot < 8; ++slot) {
       const bool is_audio = input_ids_value[slot] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
       count_in_warp_2[slot] = is_audio;
     }
     __shared__ int32_t count_of_warp_2[32];
-    ks::scan_warp<16, 1>(count_in_warp_2, count_of_warp_2);
+    ks::scan_warp<8, 1>(count_in_warp_2, count_of_warp_2);
     __syncthreads();
     const int64_t count_before = ks::before_warp(count_of_warp, count_so_far.total);
-    int64_t count[16];
+    int64_t count[8];
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) count[slot] = count_before + count_in_warp[slot];
+    for (int slot = 0; slot < 8; ++slot) count[slot] = count_before + count_in_warp[slot];
     const int64_t count_before_2 = ks::before_warp(count_of_warp_2, count_so_far_2.total);
-    int64_t count_2[16];
+    int64_t count_2[8];
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) count_2[slot] = count_before_2 + count_in_warp_2[slot];
+    for (int slot = 0; slot < 8; ++slot) count_2[slot] = count_before_2 + count_in_warp_2[slot];
     #pragma unroll
-    for (int slot = 0; slot < 16; ++slot) {
+    for (int slot = 0; slot < 8; ++slot) {
       const bool is_image = input_ids_value[slot] == (int32_t(image_token_id) == image_token_id ? int32_t(image_token_id) : -1);
       const bool is_audio = input_ids_value[slot] == (int32_t(audio_token_id) == audio_token_id ? int32_t(audio_token_id) : -1);
       const int64_t number = is_image ? count[slot] : is_audio ? count_2[slot] : 0;
-      const int64_t pack = before_block + start + warp * 512 + in_warp + slot * 32;
+      const int64_t pack = before_block + start + warp * 256 + in_warp + slot * 32;
       const bool is_real = slot * 32 < left;
       ks::store<int32_t>(multimodal_indices + pack, int32_t(input_ids_value[slot] < 0 ? 0 : number), is_real);
     }

@@ -41,6 +41,11 @@ KS_FN float widen(const Pack<T, N>& values, int lane) {
   return values[lane];
 }
 
+template <int N>
+KS_FN float widen(const Pack<float16, N>& values, int lane) {
+  return widen_half(values.lanes[values.checked(lane)].bits);
+}
+
 #ifdef __CUDA_ARCH__
 template <int N>
 KS_FN float widen(const Pack<bfloat16, N>& values, int lane) {

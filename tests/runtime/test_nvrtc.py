@@ -67,3 +67,14 @@ kernel: {template: broken.cu.j2, grid: 1, block: 1}
     program = program_for(op.spec, check_call(op, np.zeros(1, np.int32)).variant)
     with pytest.raises(CompileError, match=r'broken\.cu\.j2:3: error: identifier "undeclared"'):
         nvrtc.compile_program(program, "sm_90")
+
+
+def test_a_quick_check_refuses_just_what_a_full_compile_does():
+    def program(body):
+        return Program("k", f'extern "C" __global__ void k(int* y, int i) {{ {body} }}', ())
+
+    unused = "__shared__ int big[20000]; int never = 0; if (never) y[0] = big[i] = big[i + 1];"
+    nvrtc.check_program(program(unused), "sm_90")
+    for wrong in unused.replace("never = 0", "never = i"), 'asm volatile("no.such.instruction;");':
+        with pytest.raises(CompileError):
+            nvrtc.check_program(program(wrong), "sm_90")

@@ -29,8 +29,7 @@ from kernspec.codegen.kernels.stage import Job, Kernel
 from kernspec.codegen.kernels.stores import write_effects
 from kernspec.codegen.render import macros
 
-_THREADS = 256
-_POINTS = 16  # of a thread, in one tile
+_TILE = 4096  # points
 _SM_THREADS = 1024
 _SUM_BYTES = 768  # of shared memory, for each prefix sum
 
@@ -46,8 +45,9 @@ def schedule(job: Job) -> list[Kernel]:
 class _Schedule:
     def __init__(self, job: Job, width: Width) -> None:
         self.job, self.width, self.text = job, width, macros("families/scan.cu.j2")
-        self.threads = job.knobs.get("threads") or _THREADS
-        self.depth = job.knobs.get("unroll") or max(_POINTS // width.lanes, 1)
+        points = 16 if width.lanes >= 4 else 8  # of a thread; each of its packs costs a scan of the warp
+        self.threads = job.knobs.get("threads") or _TILE // points
+        self.depth = job.knobs.get("unroll") or points // width.lanes
         counts = width.counts(job.formula, job.formula.over)
         packs, tile = sizes.total(counts), constant(self.threads * self.depth)
         tiles = integers.ceil_div(packs, tile)

@@ -137,7 +137,9 @@ KS_FUNCTION unsigned __brev(unsigned x) { return __brevll(x) >> 32; }
 KS_FUNCTION int __mulhi(int a, int b) { return (long long)a * b >> 32; }
 KS_FUNCTION unsigned __umulhi(unsigned a, unsigned b) { return ks_cpu::u64(a) * b >> 32; }
 KS_FUNCTION long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
-KS_FUNCTION ks_cpu::u64 __umul64hi(ks_cpu::u64 a, ks_cpu::u64 b) { return (unsigned __int128)a * b >> 64; }
+KS_FUNCTION KS_UNWATCHED ks_cpu::u64 __umul64hi(ks_cpu::u64 a, ks_cpu::u64 b) {
+  return (unsigned __int128)a * b >> 64;
+}
 KS_FUNCTION unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 0xffffff); }
 KS_FUNCTION int __mul24(unsigned a, unsigned b) { return (long long)(int(a << 8) >> 8) * (int(b << 8) >> 8); }
 KS_FUNCTION unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

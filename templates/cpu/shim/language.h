@@ -15,6 +15,7 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 #else
 #define __forceinline__ inline __attribute__((always_inline))
 #define __global__ inline __attribute__((always_inline))
+#define KS_UNWATCHED
 #endif
 #define __device__
 #define __host__
@@ -89,7 +90,7 @@ template <class T> struct Plain<volatile T> { using type = T; };
 template <class T> using Like = typename Plain<T>::type;  // takes no part in deduction
 
 // The low bytes of `from`, zero-extended where `To` is wider.
-template <class To, class From> inline To bits_as(From from) {
+template <class To, class From> inline KS_UNWATCHED To bits_as(From from) {
   union { u64 zero; From from; To to; } both = {0};
   both.from = from;
   return both.to;
