@@ -41,11 +41,6 @@ class _Pair:
     tolerance: Tolerance | None  # None for the default
 
 
-def compare(inputs: Inputs, results: Mapping[str, Array]) -> None:
-    """Raise Mismatch unless `results`, each output and mutated input by name, are right for `inputs`."""
-    Judge(inputs).judge(results)
-
-
 class Judge:
     """Runs the reference once, for any number of results."""
 
@@ -55,6 +50,7 @@ class Judge:
         self.expect = expect or {}
 
     def judge(self, results: Mapping[str, Array]) -> None:
+        """Raise Mismatch unless `results`, each output and mutated input by name, are right."""
         results = {name: np.reshape(results[name], want.shape) for name, want in self.expected.items()}
         with np.errstate(all="ignore"):
             for name, got in results.items():

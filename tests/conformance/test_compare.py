@@ -4,7 +4,7 @@ import pytest
 
 from kernspec.codegen.model import Scenario
 from kernspec.conformance.case import Case
-from kernspec.conformance.compare import Judge, Mismatch, compare
+from kernspec.conformance.compare import Judge, Mismatch
 from kernspec.conformance.draw import draw_case, draw_inputs
 from kernspec.conformance.values import Style, bits_of, poison
 
@@ -35,6 +35,10 @@ check: |
   assert state[best[0]] == expected.state.max()
 kernel: {template: map, over: {i: n}, body: "state[i] = state[i] + 1; best[0] = 0"}
 """
+
+
+def compare(inputs, results):
+    Judge(inputs).judge(results)
 
 
 def listed(spec, **arrays):
