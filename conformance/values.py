@@ -125,7 +125,8 @@ def _draw_integers(rng: np.random.Generator, shape: tuple[int, ...], domain: Dom
 
 def _draw_floats(rng: np.random.Generator, shape: tuple[int, ...], domain: Domain, style: Style) -> Array:
     dtype = numpy_dtype(domain.dtype)
-    low, high = domain.bounds or (-math.inf, math.inf)
+    largest = float(float_info(dtype).max)
+    low, high = _float_bounds(domain, largest)
     finite = math.isfinite(low) and math.isfinite(high)
     values = rng.uniform(low, high, shape) if finite else rng.standard_normal(shape)
     if not finite and math.isfinite(low) != math.isfinite(high):
@@ -141,11 +142,17 @@ def _draw_floats(rng: np.random.Generator, shape: tuple[int, ...], domain: Domai
         _sprinkle(rng, values, few[rng.integers(len(few))], 1.0)
     elif style is Style.DOMINANT and values.size:
         _plant_ends(rng, values, (low, high) if finite else (-8.0, 8.0))
-    largest = float(float_info(dtype).max)
     array = _round_within(values, dtype, max(low, -largest), min(high, largest))
     if style is Style.SPECIAL and array.size:
         _plant_specials(rng, array, domain)
     return array
+
+
+def _float_bounds(domain: Domain, largest: float) -> tuple[float, float]:
+    """An end that is out of all reach, as in [-1e308, 1e308], only keeps out the infinity on its side."""
+    low, high = domain.bounds or (-math.inf, math.inf)
+    reach = min(largest, 1e300)
+    return low if low >= -reach else -math.inf, max(low, high) if high <= reach else math.inf
 
 
 def _round_within(values: Array, dtype: np.dtype[Any], low: float, high: float) -> Array:

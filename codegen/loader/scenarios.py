@@ -14,6 +14,7 @@ from kernspec.codegen.loader.kinds import Kind, Scope
 from kernspec.codegen.loader.reader import Reader
 from kernspec.codegen.loader.signature import Signature
 from kernspec.codegen.model import Argument, Data, Role, Scenario, Tests, Tolerance
+from kernspec.codegen.partial import Gap, decide
 from kernspec.codegen.syntax import GENERATED, Expr
 
 
@@ -22,6 +23,7 @@ class Scenarios:
         self.reader = reader
         self.signature = signature
         self.scope = scope
+        self.names = {*signature.arguments, *signature.dims, *signature.defines, *signature.types}
         arguments = signature.arguments.values()
         self.drawn = {*signature.dims, *(each.name for each in arguments if each.role is Role.INPUT)}
         self.results = {each.name for each in arguments if each.is_result}
@@ -128,7 +130,12 @@ class Scenarios:
         def bounds(pair: Node) -> tuple[Expr, Expr]:
             if not isinstance(pair, Items) or len(pair.items) != 2:
                 raise values.unexpected(pair, "the two ends of a range, [low, high]")
-            return self._amount(pair.items[0]), self._amount(pair.items[1])
+            low, high = map(self._amount, pair.items)
+            # Ends that depend on a dim may cross for some calls, as in [0, n - 1].
+            is_reversed = Expr(f"({low}) > ({high})")
+            if decide(is_reversed.tree, dict.fromkeys(is_reversed.names & self.names, Gap.UNKNOWN)):
+                raise SpecError.at(pair.where, f"a range has its low end first; write [{high}, {low}]")
+            return low, high
 
         return self.reader.mapping(
             self._flattened(node), bounds, lambda key: values.one_of(key, self.drawn, "a dim or an input")

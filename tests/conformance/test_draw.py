@@ -89,6 +89,14 @@ def test_ranges_bound_dims_and_values(row_sum):
         assert ((x >= 0.25) & (x <= 50)).all()
 
 
+@pytest.mark.parametrize("bounds", ["[-1e308, 1e308]", "[0, 1e300]", "[1, width - 9]"])
+def test_a_float_range_may_be_wider_than_its_dtype_or_empty_for_some_sizes(row_sum, bounds):
+    spec = row_sum(f"tests: {{ranges: {{x: {bounds}}}}}")
+    for style in Style:
+        x = draw_case(spec, Case("c", Scenario("c"), style=style)).arguments["x"].astype(float)
+        assert (np.abs(x) < 1000).all()
+
+
 def test_the_dims_follow_a_setup_that_rebinds_an_input(row_sum):
     spec = row_sum("tests: {setup: 'x = np.ones((rows, 2 * width + 1))'}")
     inputs = draw_inputs(spec, Scenario("s", values={"width": 3}))

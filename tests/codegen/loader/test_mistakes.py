@@ -121,6 +121,7 @@ MISTAKES = [
     ("check: |\n  §assert_clsoe(y, expected.y)", "did you mean 'assert_close'?"),
     # tests and workloads
     ("tests:\n  ranges: {§widht: [0, 1]}", "did you mean 'width'?"),
+    ("tests:\n  ranges: {x: §[2 ** 7, -1.5]}", "write [-1.5, 2 ** 7]"),
     ("tests:\n  ranges: {x: §[0]}", "[low, high]"),
     ("tests:\n  tolerance: {§x: exact}", "not an output or a mutated input"),
     ("tests:\n  tolerance: {y: {atol: §-1}}", "not negative"),
