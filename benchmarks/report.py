@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.results import OURS, Result, Run
+from kernspec.cli.files import write_all, write_texts
 
 BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
 DEVICE_PEERS = ("eager", "compiled", "copy")
@@ -118,7 +119,7 @@ def write_tables(run: Run, page: Path) -> None:
     _, found, after = rest.partition(END)
     if not found:
         raise ValueError(f"{page} needs the lines {BEGIN} and {END}")
-    page.write_text(f"{before}{BEGIN}\n{markdown(run)}\n{END}{after}", encoding="utf-8")
+    write_texts({page: f"{before}{BEGIN}\n{markdown(run)}\n{END}{after}"})
 
 
 def plot(run: Run, path: Path) -> None:
@@ -132,7 +133,7 @@ def plot(run: Run, path: Path) -> None:
     if not bars:
         raise ValueError("the chart needs a row with both our time and compiled PyTorch's")
     title = f"Speed against torch.compile on {run.machine['device']}"
-    draw_bars(
+    chart = draw_bars(
         path,
         title,
         "times as fast as compiled PyTorch",
@@ -140,3 +141,4 @@ def plot(run: Run, path: Path) -> None:
         level=1,
         legend=("target met", "target missed"),
     )
+    write_all({path: lambda draft: draft.write_bytes(chart)})

@@ -9,6 +9,7 @@ import typer
 
 from kernspec.cli import workload_flags as flags
 from kernspec.cli.console import note, print_json, print_table, progress
+from kernspec.cli.files import write_all
 from kernspec.cli.options import Device, Json, Ops, UsageError, load_specs
 from kernspec.codegen.errors import DeviceError, KernspecError
 from kernspec.conformance.bench.chart import Bar, check_chart_path, draw_bars
@@ -88,6 +89,7 @@ def _draw(path: Path, timed: Sequence[Measurement]) -> None:
         bars.append(
             Bar(f"{each.operation}, {each.workload}", percent, f"{percent:.0f}%, {each.microseconds:,.1f} µs")
         )
-    draw_bars(
+    chart = draw_bars(
         path, str(timed[0].device), "% of the speed of a copy that moves as many bytes", bars, level=100
     )
+    write_all({path: lambda draft: draft.write_bytes(chart)})

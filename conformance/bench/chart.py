@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ class Bar:
 def check_chart_path(path: Path) -> None:
     """Raise now what `draw_bars` would raise after minutes of timing."""
     formats = _figure(1).canvas.get_supported_filetypes()
-    if path.suffix.lower().lstrip(".") not in formats:
+    if _format_of(path) not in formats:
         raise KernspecError(f"cannot draw {path}: its name must end in .png, .svg or .pdf")
     if not path.parent.is_dir():
         raise KernspecError(f"cannot draw {path}: there is no folder {path.parent}")
@@ -31,8 +32,8 @@ def check_chart_path(path: Path) -> None:
 
 def draw_bars(
     path: Path, title: str, axis: str, bars: Sequence[Bar], level: float, legend: Sequence[str] = ()
-) -> None:
-    """A line marks `level`. `legend` names the plain bars and the flagged ones."""
+) -> bytes:
+    """What to write to `path`. A line marks `level`. `legend` names the plain bars and the flagged ones."""
     check_chart_path(path)
     figure = _figure(len(bars))
     axes = figure.subplots()
@@ -49,10 +50,13 @@ def draw_bars(
     axes.spines[["top", "right"]].set_visible(False)
     if legend:
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    try:
-        figure.savefig(path, dpi=130)
-    except OSError as error:
-        raise KernspecError(f"cannot draw {path}: {error.strerror}") from error
+    image = io.BytesIO()
+    figure.savefig(image, format=_format_of(path), dpi=130)
+    return image.getvalue()
+
+
+def _format_of(path: Path) -> str:
+    return path.suffix.lower().lstrip(".")
 
 
 def _figure(bars: int) -> Any:

@@ -1,3 +1,4 @@
+import errno
 import json
 from pathlib import Path
 
@@ -54,6 +55,23 @@ def test_it_prints_a_table_and_draws_a_chart(kernspec_cli):
     _, row = kernspec_cli("bench twice.yaml --device cpu --plot chart.svg").out.splitlines()
     assert row.split()[:2] + row.split()[-2:] == ["twice", "large", "default", "correct"]
     assert "twice, large" in Path("chart.svg").read_text()
+
+
+def test_a_chart_that_fails_half_way_leaves_the_old_one(kernspec_cli, monkeypatch):
+    pytest.importorskip("matplotlib")
+    write = Path.write_bytes
+
+    def fill_the_disk(path, data):
+        if b"<svg" not in data:
+            return write(path, data)
+        write(path, data[: len(data) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    Path("chart.svg").write_text("old")
+    assert "No space left" in kernspec_cli("bench twice.yaml --device cpu --plot chart.svg", status=1).err
+    assert Path("chart.svg").read_text() == "old"
+    assert not list(Path().glob(".*.partial"))
 
 
 @pytest.mark.parametrize("path", ["chart.txt", "absent/chart.png"])
