@@ -10,6 +10,7 @@ import argparse
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from kernspec import ops
 
@@ -24,7 +25,7 @@ class Sizes:
     vocab: int = 8192
 
 
-def random_weights(sizes):
+def random_weights(sizes: Sizes) -> dict[str, Tensor]:
     return {
         "proj_state_weight": (torch.randn(sizes.rank, sizes.hidden) * sizes.hidden**-0.5).half(),
         "gru_input_table": torch.randn(sizes.vocab, 3 * sizes.hidden).half(),
@@ -32,7 +33,7 @@ def random_weights(sizes):
     }
 
 
-def random_request(sizes):
+def random_request(sizes: Sizes) -> dict[str, Tensor]:
     """What the draft model would hand over in each round."""
     batch, pool, rank = sizes.batch, sizes.pool, sizes.rank
     return {
@@ -45,15 +46,15 @@ def random_request(sizes):
 
 
 def chain(
-    last_token_ids,
-    z_proj,
-    pool_base_logits,
-    pool_codebook,
-    pool_candidate_ids,
-    proj_state_weight,
-    gru_input_table,
-    gru_weight_hh,
-):
+    last_token_ids: Tensor,
+    z_proj: Tensor,
+    pool_base_logits: Tensor,
+    pool_codebook: Tensor,
+    pool_candidate_ids: Tensor,
+    proj_state_weight: Tensor,
+    gru_input_table: Tensor,
+    gru_weight_hh: Tensor,
+) -> tuple[Tensor, Tensor]:
     """The tokens and their scores. No call waits for the GPU or reads from it, so all can be captured."""
     batch, steps, _ = z_proj.shape
     tokens = last_token_ids.new_empty(batch, steps + 1)
@@ -89,7 +90,7 @@ def chain(
 class Drafter:
     """A graph replays on fixed addresses, so each request is copied into the tensors that it captured."""
 
-    def __init__(self, weights, request, device):
+    def __init__(self, weights: dict[str, Tensor], request: dict[str, Tensor], device: str) -> None:
         self.inputs = {name: tensor.to(device, copy=True) for name, tensor in (weights | request).items()}
         self.graph = None
         if device == "cuda":
@@ -97,7 +98,7 @@ class Drafter:
             with torch.cuda.graph(self.graph):  # even a first call, which compiles, can be captured
                 self.results = chain(**self.inputs)
 
-    def draft(self, request):
+    def draft(self, request: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """The results are overwritten by the next request."""
         for name, tensor in request.items():
             self.inputs[name].copy_(tensor)
@@ -107,7 +108,7 @@ class Drafter:
         return self.results
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "cuda"], help="the default is the GPU, if there is one")
     device = parser.parse_args().device or ("cuda" if torch.cuda.is_available() else "cpu")

@@ -27,7 +27,7 @@ STEPS = [
 
 
 class Engine:
-    def __init__(self, device):
+    def __init__(self, device: str) -> None:
         self.rms_norm = kernspec.load(Path(__file__).with_name("rms_norm.yaml"))
         self.append = kernspec.load(Path(__file__).with_name("kv_cache_append.yaml"))
         self.table = torch.randn(VOCAB, HIDDEN).half().to(device)
@@ -38,7 +38,7 @@ class Engine:
         self.cache = self.table.new_zeros(shape)
         self.lengths = torch.zeros(largest.batch, dtype=torch.int32, device=device)
 
-    def step(self, dims, tokens):
+    def step(self, dims: ops.InferenceDims, tokens: torch.Tensor) -> None:
         buffers = ops.embedding_lookup.allocate(dims, like=self.table, hidden=HIDDEN, Table=torch.float16)
         hidden = ops.embedding_lookup(tokens, self.table, **buffers)
         keys = self.rms_norm(hidden, self.weight).unflatten(-1, (HEADS, HEAD_DIM))
@@ -46,13 +46,13 @@ class Engine:
         self.lengths[: dims.batch] += dims.seq_len
 
 
-def random_tokens(dims, device):
+def random_tokens(dims: ops.InferenceDims, device: str) -> torch.Tensor:
     return torch.randint(
         VOCAB, ops.embedding_lookup.shapes(dims, vocab=VOCAB, hidden=HIDDEN)["input_ids"]
     ).to(device)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "cuda"], help="the default is the GPU, if there is one")
     device = parser.parse_args().device or ("cuda" if torch.cuda.is_available() else "cpu")

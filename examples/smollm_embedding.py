@@ -23,24 +23,24 @@ SENTENCE = (
 )
 
 
-def download(name):
+def download(name: str) -> str:
     from huggingface_hub import hf_hub_download
 
     return hf_hub_download(MODEL, name)
 
 
-def tokenize(sentence):
+def tokenize(sentence: str) -> np.ndarray:
     from tokenizers import Tokenizer
 
     return np.array([Tokenizer.from_file(download("tokenizer.json")).encode(sentence).ids], np.int64)
 
 
-def read(path, name):
+def read(path: str | Path, name: str) -> torch.Tensor:
     with safe_open(path, "pt") as file:
         return file.get_tensor(name)
 
 
-def look_up(weights, tokens, device):
+def look_up(weights: str, tokens: np.ndarray, device: str | None) -> torch.Tensor:
     with tempfile.TemporaryDirectory() as folder:
         ids, out = Path(folder, "tokens.npy"), Path(folder, "hidden.safetensors")
         np.save(ids, tokens)
@@ -51,7 +51,7 @@ def look_up(weights, tokens, device):
         return read(out, "output")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "cuda"], help="the default is the GPU, if there is one")
     parser.add_argument("--weights", help=f"a .safetensors file that holds {TABLE}")

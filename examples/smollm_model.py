@@ -12,7 +12,13 @@ import sys
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    BatchEncoding,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 import kernspec
@@ -30,25 +36,25 @@ rms_norm = kernspec.load(Path(__file__).with_name("rms_norm.yaml"))
 
 
 class SpecEmbedding(torch.nn.Module):
-    def __init__(self, stock):
+    def __init__(self, stock: torch.nn.Embedding) -> None:
         super().__init__()
         self.dtype = stock.weight.dtype
         self.register_buffer("table", stock.weight.detach().bfloat16(), persistent=False)
 
-    def forward(self, input_ids):
+    def forward(self, input_ids: torch.Tensor) -> torch.Tensor:
         return ops.embedding_lookup(input_ids, self.table).to(self.dtype)
 
 
 class SpecRMSNorm(torch.nn.Module):
-    def __init__(self, stock):
+    def __init__(self, stock: LlamaRMSNorm) -> None:
         super().__init__()
         self.weight, self.eps = stock.weight, stock.variance_epsilon
 
-    def forward(self, hidden_states):
+    def forward(self, hidden_states: torch.Tensor) -> torch.Tensor:
         return rms_norm(hidden_states, self.weight, self.eps)
 
 
-def replace_layers(model):
+def replace_layers(model: PreTrainedModel) -> int:
     """Swap the layers in place, and return how many norms there were."""
     model.set_input_embeddings(SpecEmbedding(model.get_input_embeddings()))
     norms = [name for name, module in model.named_modules() if isinstance(module, LlamaRMSNorm)]
@@ -57,7 +63,7 @@ def replace_layers(model):
     return len(norms)
 
 
-def encode(tokenizer, prompt, device):
+def encode(tokenizer: PreTrainedTokenizerBase, prompt: str, device: str) -> BatchEncoding:
     chat = [{"role": "user", "content": prompt}]
     return tokenizer.apply_chat_template(
         chat, add_generation_prompt=True, return_dict=True, return_tensors="pt"
@@ -65,7 +71,7 @@ def encode(tokenizer, prompt, device):
 
 
 @torch.no_grad()
-def main(arguments=None):
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=["cpu", "cuda"], help="the default is the GPU, if there is one")
     parser.add_argument("--model", default=MODEL, help="a name on the Hugging Face hub, or a folder")

@@ -11,11 +11,11 @@ BATCH, SEQ_LEN, VOCAB, HIDDEN = 2, 37, 1000, 576
 STEPS, GRU_DIM, PROJ_DIM, POOL = 14, 1024, 256, 2048
 
 
-def main(folder):
+def main(folder: Path) -> None:
     rng = np.random.default_rng(0)
 
-    def uniform(bound, *shape, dtype=np.float16):
-        return rng.uniform(-bound, bound, shape).astype(dtype)
+    def uniform(bound: float, *shape: int) -> np.ndarray:
+        return rng.uniform(-bound, bound, shape).astype(np.float16)
 
     lookup = {
         "input_ids": rng.integers(-2, VOCAB + 2, (BATCH, SEQ_LEN), np.int32),
