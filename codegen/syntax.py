@@ -119,6 +119,14 @@ def free_names(node: ast.AST) -> frozenset[str]:
     return names
 
 
+def makes_fractions(node: ast.BinOp) -> bool:
+    """Whether the result is a float even for integers, as that of `a / b` and of `a ** -b` is."""
+    match node:
+        case ast.BinOp(_, ast.Div()) | ast.BinOp(_, ast.Pow(), ast.UnaryOp(ast.USub())):
+            return True
+    return False
+
+
 @contextlib.contextmanager
 def parsing(source: Text, too_deep: str) -> Iterator[None]:
     """Turn what Python's parser raises for `source` into a SpecError at its place."""

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Mapping
 
 from kernspec.codegen.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
-from kernspec.codegen.syntax import Expr
+from kernspec.codegen.syntax import Expr, makes_fractions
 
 _BY_RANK = (INT64, UINT64, FLOAT32, FLOAT64)
 _FLOAT_NAMES = frozenset({"inf", "nan", "log2", "rsqrt", "sqrt"})
@@ -42,7 +42,7 @@ def _dtype(node: ast.AST, dtypes: Mapping[str, DType]) -> DType:
             return INT64
         case ast.Call(ast.Name(name)) if name in _WHOLE_CALLS:
             return INT64
-        case ast.BinOp(_, ast.Div()) | ast.BinOp(_, ast.Pow(), ast.UnaryOp(ast.USub())):
+        case ast.BinOp() if makes_fractions(node):
             least = FLOAT32
         case ast.IfExp(_, a, b):
             parts = a, b

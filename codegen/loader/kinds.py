@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from kernspec.codegen.dtypes import DTYPES, find_dtype
 from kernspec.codegen.errors import suggestion
 from kernspec.codegen.host import FUNCTIONS, MAX_BITS, evaluate
-from kernspec.codegen.syntax import Expr
+from kernspec.codegen.syntax import Expr, makes_fractions
 
 MAX_FACTORS = 64  # values that square at each line would otherwise outgrow the memory
 MAX_LOOPS = 2
@@ -142,7 +142,7 @@ class _Checker:
         left, right = self.expect(node.left, kind), self.expect(node.right, kind)
         if isinstance(node.op, ast.Pow | ast.LShift):
             self._try_constant(node)
-        if isinstance(node.op, ast.Div) or Kind.FLOAT in (left.kind, right.kind):
+        if makes_fractions(node) or Kind.FLOAT in (left.kind, right.kind):
             return FLOAT
         factors = {
             ast.Mult: left.factors + right.factors,

@@ -36,6 +36,7 @@ _GROUPS = {
     "the keyword argument that picks a call's stream": ["stream"],
     "in scope in the reference and the tests": ["np", "rng"],
     "a name of the expression language": ["given", "aliased", "range", "sm_count", "resident_blocks"],
+    "taken by the index of the generated pages": ["README"],
     "a name that generated code uses": ["ks", "next_power_of_2", "self", "signature"],
 }
 _TAKEN = {name: reason for reason, names in _GROUPS.items() for name in names}

@@ -56,6 +56,8 @@ MISTAKES = [
     (f"{INPUTS}a: T[rows, §*rest]", "only the first axis"),
     (f"{INPUTS}a: T[§-1, width]", "needs a name"),
     (f"{INPUTS}a: T[§rows / 2]", "'//' and ceil_div"),
+    (f"{INPUTS}a: T[§rows * 2 ** -1]", "is a float"),
+    ("name: §README", "the index of the generated pages"),
     (f"{INPUTS}a: T[§x]", "is a tensor"),
     (f"{INPUTS}y: int32\noutputs:\n  §y: T[rows, width]", "already declared at line 3"),
     ("outputs:\n  y: §float32", "must be a tensor"),
