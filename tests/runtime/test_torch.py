@@ -1,5 +1,6 @@
 """PyTorch's own ways: gradients, compile, export and opcheck."""
 
+import importlib
 import io
 
 import numpy as np
@@ -9,12 +10,13 @@ from kernspec import ArgumentError
 from kernspec.codegen.loader import builtin_names
 from kernspec.codegen.model import Scenario
 from kernspec.conformance.draw import draw_inputs
-from kernspec.runtime import operation, torch_schema
+from kernspec.runtime import operation
 from kernspec.runtime.arrays import READERS
 from tests.formulas import DEVICES
 from tests.runtime import places
 
 torch = pytest.importorskip("torch")
+torch_schema = importlib.import_module("kernspec.runtime.torch_schema")  # it imports torch
 
 
 @pytest.fixture(params=DEVICES)
