@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kernspec.codegen.cuda.emitter import Emitter
-from kernspec.codegen.cuda.stores import pack_of
+from kernspec.codegen.cuda.vectors import pack_of
 from kernspec.codegen.ir.kernel_effects import Factor, Multiply
 from kernspec.codegen.ir.nodes import Run
 from kernspec.codegen.render import macros

@@ -22,6 +22,7 @@ _HEADERS = (
         "random",
         "chunks",
         "quotients",
+        "halves",
     ),
     *("staging", "search", "atomics", "fetches", "accumulators", "lists", *_FOR_GROUPS),
 )

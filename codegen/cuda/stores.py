@@ -7,28 +7,19 @@ from collections.abc import Sequence
 
 from kernspec.codegen.cuda import spelling
 from kernspec.codegen.cuda.emitter import Emitter
-from kernspec.codegen.cuda.placement import pack_start, vector_index
-from kernspec.codegen.cuda.spelling import Code
+from kernspec.codegen.cuda.placement import pack_start
 from kernspec.codegen.cuda.store_runs import StoreRun, in_runs
-from kernspec.codegen.ir.chunks import Element, without_implied
+from kernspec.codegen.cuda.vectors import as_float, pack_of
+from kernspec.codegen.ir.chunks import without_implied
 from kernspec.codegen.ir.effects import Effect, Loop, Store, nodes_of
 from kernspec.codegen.ir.nodes import (
     FALSE,
     TRUE,
-    Arithmetic,
-    Constant,
-    Convert,
     Index,
     IndexValue,
-    Node,
-    Operator,
     Run,
-    Select,
-    walk,
 )
-from kernspec.codegen.model.dtypes import FLOAT8_E8M0FNU, FLOAT32
-
-_LEAST_DIVIDED = 4  # elements that are worth one reciprocal
+from kernspec.codegen.model.dtypes import FLOAT32
 
 
 def write_stores(out: Emitter, effects: Sequence[Effect], points: Sequence[Index]) -> None:
@@ -92,7 +83,7 @@ def _store_run(out: Emitter, run: StoreRun) -> None:
         else:
             out.line(f"const auto {name} = {values};")
     else:
-        floats = [each for store in stores if (each := _as_float(store.value))]
+        floats = [each for store in stores if (each := as_float(store.value))]
         is_narrowed = len(floats) == len(stores)
         filled = out.names.of(object(), f"new_{tensor.name}") if is_narrowed else name
         out.line(f"ks::Pack<{(FLOAT32 if is_narrowed else tensor.dtype).c_name}, {run.count}> {filled};")
@@ -114,65 +105,3 @@ def _store_run(out: Emitter, run: StoreRun) -> None:
                 at = out.code(position)
                 target = f"{address} + {at.at_least(spelling.Precedence.PRODUCT)}"
                 out.line(f"ks::store({target}, {name}[{at}]{out.flag(without_implied(store.active))});{mark}")
-
-
-def _as_float(value: Node) -> Node | None:
-    """The float32 that `value` rounds to a narrower float, which the GPU can do in pairs."""
-    is_narrowing = (
-        isinstance(value, Convert) and value.dtype.is_small_float and value.operand.dtype is FLOAT32
-    )
-    return value.args[0] if is_narrowing else None
-
-
-def pack_of(out: Emitter, value: Node, element: Index, wish: str, depth: int = 8) -> Code:
-    """The vector of `value`. A copy stays whole, also through a choice that is the same all along it."""
-    pack_type = f"ks::Pack<{value.dtype.c_name}, {element.count.integer}>"
-    if pack := out.scopes.pack(value):
-        return pack
-    if isinstance(value, Constant) and repr(value.value) in ("0", "0.0"):
-        return Code(f"{pack_type}{{}}")
-    if isinstance(value, Select) and depth and not vector_index(value.condition):
-        a, b = (pack_of(out, branch, element, wish, depth - 1) for branch in (value.if_true, value.if_false))
-        return Code(f"ks::choose({out.code(value.condition)}, {a}, {b})")
-    if wide := _as_float(value):
-        return Code(f"ks::narrow<{value.dtype.c_name}>({pack_of(out, wide, element, wish, 0)})")
-    is_whole_run = isinstance(value, Element) and value.run.width == element.count.integer
-    if is_whole_run and value.args[1] == IndexValue(element):
-        return out.code(value.args[0])
-    if quotients := _divide_together(out, value, element):
-        return quotients
-    name = out.names.of(object(), wish)
-    out.line(f"{pack_type} {name};")
-    with out.loops([element]):
-        out.line(f"{name}{out.subscripts([element])} = {out.code(value)};", value)
-    return Code(name)
-
-
-def _divide_together(out: Emitter, value: Node, element: Index) -> Code | None:
-    """Work out the quotients in `value` whose divisor the elements share. If it is one, give its vector."""
-    quotients = None
-    for node in walk(
-        [value], lambda each: element in each.indices and not each.is_fetched and not out.scopes.value(each)
-    ):
-        is_quotient = (
-            isinstance(node, Arithmetic) and node.operator is Operator.DIVIDE and node.dtype is FLOAT32
-        )
-        if not is_quotient or element not in node.indices or element in node.args[1].indices:
-            continue
-        if (
-            out.scopes.value(node)
-            or out.closed(node.indices) != [element]
-            or element.count.integer < _LEAST_DIVIDED
-        ):
-            continue
-        dividends, name = (
-            pack_of(out, node.args[0], element, "dividends", 0),
-            out.names.of(object(), "quotients"),
-        )
-        function, divisor = "divided", node.args[1]
-        if isinstance(divisor, Convert) and divisor.operand.dtype is FLOAT8_E8M0FNU:
-            function, divisor = "unscaled", divisor.operand
-        out.line(f"const auto {name} = ks::{function}({dividends}, {out.code(divisor)});", node)
-        out.scopes.open[-1].values[node] = Code(name + out.subscripts([element]))
-        quotients = Code(name) if node == value else None
-    return quotients

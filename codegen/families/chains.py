@@ -81,6 +81,7 @@ def schedule(job: Job, shared: Sequence[Reduce]) -> list[Kernel]:
     ]
     about = macros("families/tensor_cores.cu.j2").about_chain(chain.first, products)
     blocks, tiling = host_values.total(index.count for index in batch), chain.first_tiling
+    is_light = all(each.column_slots * each.steps <= PACKS_IN_FLIGHT // 2 for each in (tiling, second.tiling))
     return [
         job.kernel(
             effects,
@@ -89,7 +90,7 @@ def schedule(job: Job, shared: Sequence[Reduce]) -> list[Kernel]:
             about=about,
             blocks=blocks,
             threads=tiling.threads,
-            resident=tiling.resident,
+            resident=tiling.resident * 3 // 2 if is_light else tiling.resident,
         )
     ]
 

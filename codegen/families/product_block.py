@@ -150,12 +150,18 @@ class _Lane:
         self.runs = integers.ceil_div(self.terms, constant(self.run))
         self.stride = constant(HOLDERS * tiling.steps * tiling.term_warps)
         rolled = [Index("start", self.runs, Run.LOOP, self.stride)] * (self.runs.high > self.stride.integer)
-        step, steps = _unrolled("step", tiling.steps, Run.UNROLLED)
+        # Two steps side by side make the holders ask for a whole cache line, which costs no more than half.
+        abreast = 2 if self.run == LINES and tiling.steps % 2 == 0 and not is_across(block.products) else 1
+        step, steps = _unrolled("step", tiling.steps // abreast, Run.UNROLLED)
+        side, sides = _unrolled("side", abreast, Run.UNROLLED)
         self.pack, packs = _unrolled("pack", self.run // LINES, Run.SHORT)
-        self.loops = (*rolled, *steps, *packs)
-        starts = ((IndexValue(each), 1) for each in rolled)
+        self.loops = (*rolled, *steps, *sides, *packs)
         self.position = Linear.of(
-            *starts, (self.term_warp, HOLDERS * tiling.steps), (step, HOLDERS), (holder, 1)
+            *((IndexValue(each), 1) for each in rolled),
+            (self.term_warp, HOLDERS * tiling.steps),
+            (step, HOLDERS * abreast),
+            (holder, abreast),
+            (side, 1),
         ).node()
 
     def multiply(self) -> Multiply:

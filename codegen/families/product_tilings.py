@@ -68,7 +68,7 @@ class Tiling:
 
     @property
     def resident(self) -> int:
-        return max(_RESIDENT_THREADS // self.threads, 1) if self.row_slots < LINES else 1
+        return max(_RESIDENT_THREADS // self.threads, 1)
 
     def fitted(self, products: Products, threads: int, steps: int | None, most_steps: int) -> Tiling:
         """With as many warps along the terms as they, and shared memory, have room for."""

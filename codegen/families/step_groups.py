@@ -96,7 +96,9 @@ class Plan:
             if node.stops != FALSE or any(index in each.indices for each in recurrences):
                 continue
             sizes = [self._bytes_of(read, threads) for read in _early_reads(self.nodes, index)]
-            if sizes and (ahead := min(_BYTES_AHEAD // sum(sizes), _MOST_AHEAD, node.count.high)) > 1:
+            # A count that the data decide is often small, and the steps past it are not free.
+            most = min(_MOST_AHEAD // (1 if host_values.host_knows(node.count) else 2), node.count.high)
+            if sizes and (ahead := min(_BYTES_AHEAD // sum(sizes), most)) > 1:
                 found[index] = 1 << ahead.bit_length() - 1
         return found
 

@@ -94,15 +94,7 @@ def _tilings(sized: SizedProducts) -> Iterator[tuple[Tiling, Node]]:
     yield replace(_tiling(sized, 1), has_all_rows=True), logic.negate(has_over(LINES))
     has_two_slots = logic.all_of(has_over(LINES), logic.negate(has_over(2 * LINES)))
     yield replace(_tiling(sized, 2), has_all_rows=True), has_two_slots
-    # With many rows the warps take other columns in place of other terms, and find the rows in the L1 cache.
-    large = Tiling(column_slots=4 if len(sized.products.members) == 1 else 2, row_slots=8, column_warps=4)
-    large = replace(large, steps=2 if terms_in_run(sized.products.members) == LINES else 1)
-    blocks = host_values.total(sized.tiles(large))
-    is_large = logic.all_of(has_over(4 * LINES), integers.less(SM_COUNT, integers.scale(blocks, 2)))
-    if is_across(sized.products) or len(sized.products.members) > 2:
-        is_large = FALSE
-    yield _tiling(sized, 4), logic.all_of(has_over(2 * LINES), logic.negate(is_large))
-    yield large, is_large
+    yield _tiling(sized, 4), has_over(2 * LINES)
 
 
 def _tiling(sized: SizedProducts, row_slots: int) -> Tiling:
@@ -114,9 +106,10 @@ def _tiling(sized: SizedProducts, row_slots: int) -> Tiling:
     while slots > 1 and points.high < _BLOCKS * LINES * slots * (2 if slots > 2 else 1):
         slots //= 2
     tiling = Tiling(LINES if is_across(sized.products) else slots, row_slots)
-    # Many blocks are better all resident at once than large.
+    # Many blocks are better all resident at once than large. One that has an SM to itself must fill it.
     are_many = points.low >= 2 * _BLOCKS * tiling.columns
-    threads = knobs.get("threads") or (128 if are_many and row_slots > 1 else 256)
+    are_few = points.high <= _BLOCKS * tiling.columns
+    threads = knobs.get("threads") or (128 if are_many else 512 if are_few else 256)
     return tiling.fitted(sized.products, threads, knobs.get("unroll"), most_steps=2 if are_many else 4)
 
 

@@ -24,17 +24,4 @@ KS_FN Pack<float, N> divided(const Pack<float, N>& dividends, float divisor) {
   return quotients;
 }
 
-// `(word >> shift & mask) + offset` as a float, for at most 8 bits. One instruction puts the field in the
-// mantissa of 2^23, which is quicker than a shift and a conversion.
-KS_FN float field_as_float(uint32_t word, int shift, uint32_t mask, int offset) {
-#ifdef __CUDA_ARCH__
-  const uint32_t bytes = word >> shift % 8 & mask * 0x01010101;
-  // Its middle bytes are not used. Were it a constant, the compiler would load a register for each field.
-  const uint32_t base = 0x4b000000 | threadIdx.x << 8;
-  return bitcast<float>(__byte_perm(bytes, base, 0x7440 | shift / 8)) - (0x1p23f - offset);
-#else
-  return int(word >> shift & mask) + offset;
-#endif
-}
-
 }  // namespace ks
