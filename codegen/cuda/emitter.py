@@ -70,7 +70,7 @@ class Emitter:
         roots = list(roots)
         nodes = list(walk(roots))
         self._uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
-        self._costly = _costly_to_repeat(roots, nodes)
+        self._costly = _costly_to_repeat(roots, nodes) | _masks_of_slots(nodes)
 
     def code(self, root: Node) -> Code:
         codes: dict[Node, Code] = {}
@@ -434,6 +434,13 @@ def _costly_to_repeat(roots: Sequence[Node], nodes: Sequence[Node]) -> set[Node]
                 costly.add(node)
                 steps[node] = 0
     return costly
+
+
+def _masks_of_slots(nodes: Sequence[Node]) -> set[Node]:
+    """Which elements of each ragged pack are live. Nearly every loop over the slots needs that."""
+    tests = (node for node in nodes if isinstance(node, InPack))
+    masks = (each for test in tests for each in (test.mask, *test.implied))
+    return {each for each in masks if each.args and any(index.is_unrolled for index in each.indices)}
 
 
 def extents(indices: Iterable[Index]) -> str:

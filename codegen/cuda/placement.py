@@ -262,7 +262,7 @@ class Placement(Rewriter):
         sweeps = self.layout.share(node, count)
         if not sweeps:
             value, loops = steps_of(node, count)
-            is_even = len(loops) == 1 or host_values.divides(loops[1].count, count)
+            is_even = len(loops) < 2 or host_values.divides(loops[1].count, count)
             sweeps = [
                 Sweep({node.loops[0]: value}, TRUE if is_even else integers.less(value, count), loops, count)
             ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kernspec.codegen.ir import host_values, integers
 from kernspec.codegen.ir.accesses import reads_in
-from kernspec.codegen.ir.nodes import Index, IndexValue, Node, Run, constant, walk
+from kernspec.codegen.ir.nodes import ONE, ZERO, Index, IndexValue, Node, Run, constant, walk
 from kernspec.codegen.ir.reductions import Reduce
 from kernspec.codegen.model.variant import ALIGNMENT
 
@@ -23,6 +23,8 @@ def unrolled_steps(reduction: Reduce) -> int:
 def steps_of(reduction: Reduce, count: Node) -> tuple[Node, tuple[Index, ...]]:
     """The value of its index, and the thread's loops. Where there are two, the value can pass `count`."""
     (index,) = reduction.loops
+    if count == ONE:
+        return ZERO, ()
     if _is_unrolled(reduction, inner_steps(reduction)) and count.is_constant:
         short = replace(index, count=count, run=Run.SHORT)
         return IndexValue(short), (short,)

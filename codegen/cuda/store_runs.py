@@ -116,7 +116,7 @@ def _run(block: Sequence[tuple[Store, Stretch]]) -> StoreRun | None:
 def _throughout(condition: Node, elements: Sequence[Index]) -> Node:
     """Whether it holds for every element."""
     if isinstance(condition, InPack) and condition.element.indices:
-        return integers.less(constant(2 ** (condition.element.high + 1) - 2), condition.mask)
+        return integers.equal(condition.mask, constant(2 ** (condition.element.high + 1) - 1))
     if (
         isinstance(condition, Less)
         and condition.right.indices.isdisjoint(elements)

@@ -152,11 +152,9 @@ def _static_rows(box: Box, threads: int, depth: int, split: int, per_row: int) -
 def _ragged_rows(box: Box, threads: int, depth: int) -> _Layout:
     packs = box.counts[-1]
     per_row = box.job.passed(integers.ceil_div(packs, constant(depth)), "row_threads", 1, packs.high)
-    layout, pack, is_live = _in_rows(box, threads, depth, len(box.counts) - 1, per_row)
-    pack = integers.assume_below(pack, packs)
-    return layout._replace(
-        sweeps=box.in_row(layout.sweeps[0], pack, is_live, unrolled(Run.UNROLLED, depth)[1])
-    )
+    # A pack past the row's end has no live element, and so needs no test of its own.
+    layout, pack, _ = _in_rows(box, threads, depth, len(box.counts) - 1, per_row)
+    return layout._replace(sweeps=box.in_row(layout.sweeps[0], pack, TRUE, unrolled(Run.UNROLLED, depth)[1]))
 
 
 def _stacked(box: Box, threads: int, depth: int, index: Index) -> _Layout:

@@ -58,6 +58,8 @@ class ProductBlock:
 
     def row_sweep(self, row: Node) -> Sweep:
         sweep = self._lines(self.products.rows, self.tiling.rows, integers.add(self.corner[0], row))
+        if self.tiling.has_all_rows and sweep.is_live != TRUE:
+            return sweep
         is_inside = integers.less(row, constant(self.tiling.rows))
         return replace(sweep, is_live=logic.all_of(is_inside, sweep.is_live))
 

@@ -29,7 +29,7 @@ def drawn_launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Cas
     dims, number = dynamic_sizes(spec, base), base.seed[-1]
     is_first = number < FIRST_GROUPS
     for position, (when, launch) in enumerate(_conditional(program).items() if dims else ()):
-        largest = _LARGEST_FIRST if is_first else WIDE_BUDGET
+        largest = _LARGEST_FIRST if is_first else _GROWTH * WIDE_BUDGET
         brink = _launching(
             spec, varied(base, f"launch{position}a", position + number, largest=largest), launch
         )
