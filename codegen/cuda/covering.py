@@ -10,7 +10,20 @@ from kernspec.codegen.ir import integers, logic
 from kernspec.codegen.ir.chunks import Chunk, Element, InPack, Joined
 from kernspec.codegen.ir.evaluate import evaluator, is_arithmetic
 from kernspec.codegen.ir.integers import Linear
-from kernspec.codegen.ir.nodes import FALSE, ZERO, Index, IndexValue, Less, Node, Not, Run, constant, walk
+from kernspec.codegen.ir.nodes import (
+    FALSE,
+    ZERO,
+    Index,
+    IndexValue,
+    Less,
+    Node,
+    Not,
+    Operator,
+    Run,
+    constant,
+    walk,
+)
+from kernspec.codegen.ir.operators import arithmetic
 from kernspec.codegen.ir.tensors import Tensor
 from kernspec.codegen.model.variant import ALIGNMENT
 
@@ -117,8 +130,7 @@ def covered(read: PlacedRead) -> Node | None:
     inside = tuple(each for each in inside if each not in by_chunk)
     conditions = [*inside, *logic.parts_of(read.wanted)]
     moving = list(filter(stretch.moves, conditions))
-    # A ragged pack has some live element, unless its other conditions fail too.
-    has_element = len(places) == 1 and all(isinstance(each, InPack) for each in moving)
+    implied = {part for each in moving if isinstance(each, InPack) for part in each.implied}
     active = logic.all_of(*(each for each in conditions if not stretch.moves(each)))
     if active == FALSE or len(places) * width * size > 2 * _LONGEST:
         return None
@@ -132,15 +144,34 @@ def covered(read: PlacedRead) -> Node | None:
             continue
         if read.tensor.is_written:  # the other elements may be another thread's
             return None
-        within = [read.has_row, integers.less(constant(-1), column), integers.less(column, read.limit)]
-        if (is_certain or (has_element and not is_shifted and not by_chunk)) and not elements.isdisjoint(
-            stretch.touched
-        ):
-            within = []
+        # A chunk that holds an element of the row starts inside the row.
+        if is_certain and not elements.isdisjoint(stretch.touched):
+            guard = in_bounds
+        elif not (is_shifted or by_chunk) and (is_live := _has_live_element(moving, stretch, elements)):
+            guard = logic.all_of(
+                is_live, *(each for each in logic.parts_of(in_bounds) if each not in implied)
+            )
+        else:
+            within = read.has_row, integers.less(constant(-1), column), integers.less(column, read.limit)
+            guard = logic.all_of(in_bounds, *within)
         limit = read.limit if read.limit.multiple % width else None
-        chunks.append(Chunk(read.tensor, width, read.row, column, logic.all_of(in_bounds, *within), limit))
+        chunks.append(Chunk(read.tensor, width, read.row, column, guard, limit))
     value = Element(chunks[0] if len(chunks) == 1 and skipped == ZERO else Joined(chunks, skipped), position)
     return logic.choose(logic.all_of(*filter(stretch.moves, inside)), value, constant(0, value.dtype))
+
+
+def _has_live_element(moving: Collection[Node], stretch: Stretch, places: Collection[int]) -> Node | None:
+    """Whether a ragged pack reads one of `places`, if nothing but its mask decides that."""
+    test, *others = set(moving) or [None]
+    if others or not isinstance(test, InPack) or not isinstance(test.element, IndexValue):
+        return None
+    steps = itertools.product(*(range(index.count.integer) for index in stretch.indices))
+    axis = list(stretch.indices).index(test.element.index)
+    readers = {at[axis] for at, place in zip(steps, stretch.touched, strict=True) if place in places}
+    if len(readers) > test.element.high:
+        return integers.less(ZERO, test.mask)
+    bits = constant(sum(1 << each for each in readers))
+    return integers.less(ZERO, arithmetic(Operator.AND, test.mask, bits)) if readers else None
 
 
 def _by_chunk(condition: Node, stretch: Stretch, width: int) -> Callable[[int], Node] | None:

@@ -37,16 +37,21 @@ def choose_values(spec: Spec, case: Case, rng: np.random.Generator) -> dict[str,
     """Resolved values for `case`. When the search fails, they are those that came nearest."""
     values = _Search(spec, case, rng).run()
     # Mending `n == m` makes both sizes large, where the budget had room for one.
-    while max(_work_costs(spec, values)) > _OVERRUN * WIDE_BUDGET:
+    while excess := _excess(spec, case, values):
         wishes = {name: min(size, _halved(values[name] or 0)) for name, size in case.wishes.items()}
         if wishes == case.wishes:
             break
         case = dataclasses.replace(case, wishes=wishes)
         smaller = _Search(spec, case, rng).run()
-        if max(_work_costs(spec, smaller)) >= max(_work_costs(spec, values)):
+        if _excess(spec, case, smaller) >= excess:
             break
         values = smaller
     return values
+
+
+def _excess(spec: Spec, case: Case, values: Mapping[str, Any]) -> int:
+    past_limit = cost_of(spec, values) - case.largest if case.largest and case.wishes else 0
+    return max(max(_work_costs(spec, values)) - _OVERRUN * WIDE_BUDGET, past_limit, 0)
 
 
 def largest_tensor(spec: Spec, values: Mapping[str, Any]) -> int:

@@ -15,7 +15,7 @@ import numpy as np
 from kernspec.codegen.errors import SpecError
 from kernspec.codegen.families.handwritten import with_any_strides
 from kernspec.codegen.host.solve_dims import known_names
-from kernspec.codegen.model.spec import Role, Scenario, Spec
+from kernspec.codegen.model.spec import FormulaStage, Role, Scenario, Spec
 from kernspec.codegen.variants.combinations import Combination, example_variants
 from kernspec.conformance.cases.argument_roles import size_names, through_defines
 from kernspec.conformance.cases.case import Case, ViewKind
@@ -116,9 +116,10 @@ def drawn_cases(spec: Spec, base: Case, count: int) -> Iterator[Case]:
     """Cases that differ in their dynamic sizes and their values. More of them only adds to the end."""
     number = base.seed[-1]
     dims = dynamic_sizes(spec, base)
-    axes = (axis for each in spec.arguments.values() if each.is_written for axis in each.shape or ())
+    axes = [axis for stage in spec.stages if isinstance(stage, FormulaStage) for axis in stage.over.values()]
+    axes = axes or [axis for each in spec.arguments.values() if each.is_written for axis in each.shape or ()]
     shaping = through_defines(spec, (name for axis in axes for name in axis.names))
-    written = [dim for dim in dims if dim in shaping]
+    of_points = [dim for dim in dims if dim in shaping]
     drawn = 0
     for index in range(count):
         wishes = {}
@@ -128,8 +129,8 @@ def drawn_cases(spec: Spec, base: Case, count: int) -> Iterator[Case]:
             wishes = dict.fromkeys(dims, 1)
         elif may_be_tiny and index % 3 == 1:
             wishes = {_turned(dims, number + index // 6)[0]: index % 2}
-        elif index % DEFAULT_CASES == DEFAULT_CASES - 1 and written:
-            wishes = {_turned(written, number + index // DEFAULT_CASES)[0]: _SEVERAL_BLOCKS}
+        elif index % DEFAULT_CASES == DEFAULT_CASES - 1 and of_points:
+            wishes = {_turned(of_points, number + index // DEFAULT_CASES)[0]: _SEVERAL_BLOCKS}
         elif dims:
             # Each group goes on from about where the last one stopped, so that every dim meets every size.
             sizes = _OTHER_SIZES if drawn % 2 else _EDGE_SIZES

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from kernspec.codegen.model.spec import Spec
 from kernspec.codegen.model.syntax import Expr
@@ -14,20 +16,23 @@ from kernspec.conformance.cases.argument_roles import size_names, through_define
 from kernspec.conformance.cases.case import Case
 from kernspec.conformance.cases.conditions import holds, ranges_met
 from kernspec.conformance.cases.draw import can_draw
-from kernspec.conformance.cases.draw_sizes import WIDE_BUDGET, cost_of
+from kernspec.conformance.cases.draw_sizes import WIDE_BUDGET, choose_values, cost_of
 from kernspec.conformance.cases.groups import FIRST_GROUPS, dynamic_sizes, varied
 from kernspec.runtime import cpu
 
 _SM_COUNTS = (1, 128)  # a small call keeps the first busy, and a large one leaves the second idle
 _WELL_INSIDE = (1000, 4096 + 515, 3 * 4096 + 8)
 _LARGEST_FIRST = 2**20  # elements, in the first groups
-_GROWTH = 4  # times the cost of a listed case, for one that is made from it
+_GROWTH = 4  # times the usual cost, or a listed case's, to reach a launch
 
 
 def drawn_launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Case]:
     """For a group: sizes at the brink of each launch's condition, and well inside it."""
     dims, number = dynamic_sizes(spec, base), base.seed[-1]
     is_first = number < FIRST_GROUPS
+    # Static sizes of 1 give kernels that no other group has, and cost little.
+    statics = [base.scenario.values[name] for name in size_names(spec) if name in base.scenario.values]
+    takes_all = is_first or min(statics, default=0) == 1
     for position, (when, launch) in enumerate(_conditional(program).items() if dims else ()):
         largest = _LARGEST_FIRST if is_first else _GROWTH * WIDE_BUDGET
         brink = _launching(
@@ -37,17 +42,29 @@ def drawn_launch_cases(spec: Spec, base: Case, program: Program) -> Iterator[Cas
             continue
         yield brink
         involved = [dim for dim in dims if dim in when.names] or dims
-        for step, size in enumerate(_WELL_INSIDE, 1):
-            if is_first or step == 1 + number % len(_WELL_INSIDE):
-                # The other sizes matter too: a launch for `n == 0` still has rows to go through.
-                among = ([dim for dim in dims if dim not in involved] or dims) if step == 2 else involved
+        roomy = _roomy(spec, brink, dims)
+        # The other sizes matter too: a launch for `n == 0` still has rows to go through.
+        spanned = [dim for dim in roomy if any(dim in axis.names for axis in launch.grid)] or roomy or dims
+        others = [dim for dim in spanned if dim not in involved] or spanned
+        for step, (size, among) in enumerate(zip(_WELL_INSIDE, (involved, others, spanned), strict=True), 1):
+            if takes_all or step == 1 + number % len(_WELL_INSIDE):
                 index = position + step + number
                 case = varied(base, f"launch{position}{'abcd'[step]}", index, largest=WIDE_BUDGET)
                 # At the last step all are large, since a short table can hide what a long row computes.
-                wishes = dict.fromkeys([among[index % len(among)], *(dims if step == 3 else ())], size)
+                wishes = dict.fromkeys([among[index % len(among)], *(roomy if step == 3 else ())], size)
                 yield dataclasses.replace(
                     case, wishes=wishes, conditions=brink.conditions, sm_count=brink.sm_count
                 )
+
+
+def _roomy(spec: Spec, brink: Case, dims: Sequence[str]) -> list[str]:
+    """The dims that the conditions of a launch let be large."""
+    values = choose_values(spec, brink, np.random.default_rng([0, *brink.seed]))
+    return [
+        dim
+        for dim in dims
+        if any(all(holds(each, values | {dim: size}) for each in brink.conditions) for size in _WELL_INSIDE)
+    ]
 
 
 def listed_launch_cases(

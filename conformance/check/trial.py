@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import weakref
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,12 @@ from kernspec.conformance.check.compare import Judge, Mismatch
 from kernspec.conformance.check.guarded_memory import Placed, place
 from kernspec.runtime.arrays.device_array import DeviceArray, to_device, view_of
 from kernspec.runtime.call.signature import chosen_types
+from kernspec.runtime.launch.loaded import key_of
 from kernspec.runtime.numbers.numpy_casts import numpy_dtype
 from kernspec.runtime.operation import Operation, check_asserts, check_call
 
 SPARE_SCRATCH = 1  # rows beyond the declared ones, which a caller's scratch may have
+_refusable: weakref.WeakKeyDictionary[Spec, dict[Hashable, list[str]]] = weakref.WeakKeyDictionary()
 
 
 def keywords(op: Operation, flat: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,9 +133,13 @@ class Trial:
         if not self.case.views or not self.spec.is_hand_written:
             return []
         try:
-            return refused_for_gaps(self.spec, self.variant(Operation(self.spec)))
+            variant = self.variant(Operation(self.spec))
         except ArgumentError:  # the call is refused for another reason
             return []
+        known, key = _refusable.setdefault(self.spec, {}), key_of(variant)
+        if key not in known:
+            known[key] = refused_for_gaps(self.spec, variant)
+        return known[key]
 
     def _check_untouched(self, memories: Mapping[str, Array], was_refused: bool) -> None:
         written = {home for name, home in self.homes.items() if self.spec.arguments[name].is_written}

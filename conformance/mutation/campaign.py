@@ -32,7 +32,7 @@ from kernspec.runtime.options import Options
 MUTATED_HELPERS = ("search", "accumulators", "groups", "scan")
 PATIENCE = cpu.PATIENCE // 25  # many mutants loop for ever, and the cases here are small
 SMALL_CASES = 6
-ROUNDS = 2  # times `--cases`: the cases that a mutant survives before it is given up
+ROUNDS = 8  # times `--cases`: the cases that a mutant survives before it is given up
 COMPILES_EACH = 4  # the batches of cases on which a mutant that needs a compile of its own is tried
 
 

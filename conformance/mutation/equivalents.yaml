@@ -13,6 +13,11 @@ every formula:
   "if: start > 0 -> start >= 0": &more one more barrier
   "if: start > 0 -> true": *more
   "if: row_threads > 32 -> row_threads >= 32": one warp takes its own result back from shared memory
+  "if: has_elements && !is_whole -> true": &by_element a pack is then stored again, with a test for each element
+  "if: has_elements -> true": *by_element
+  "if: has_elements[slot] && !is_whole -> true": *by_element
+  "if: has_elements[slot] -> true": *by_element
+  "if: !is_whole -> true": *by_element
 compute_ngram_row_ids:
   "hash_part != 3 -> true": &dropped the load stays inside its tensor, and a later choice drops its value
   "token_history_part != 3 -> true": *dropped
