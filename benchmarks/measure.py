@@ -122,7 +122,9 @@ def _contenders(
         return _time_checked(_with_our_draws(row, operation), operation, sets, settings, as_ours)
 
     def library(peer: Library) -> float:
-        return _time_checked(row, peer.load(), sets, settings, peer.convert, peer.convert_back)
+        return _time_checked(
+            row, peer.load(), sets, settings, peer.convert, peer.convert_back, starts_in_turn=True
+        )
 
     def copy() -> float:
         with _turn(settings):
@@ -134,7 +136,7 @@ def _contenders(
     if result.moved_bytes:
         yield "copy", copy
     if settings.peers:
-        yield "eager", lambda: _time_checked(row, row.peer, sets, settings)
+        yield "eager", lambda: _time_checked(row, row.peer, sets, settings, starts_in_turn=True)
         for name in row.modes[1:]:
             yield name, functools.partial(_time_compiled, row, COMPILED[name], sets, settings)
         if row.library and row.library.is_installed and not settings.rehearsal:
@@ -180,12 +182,17 @@ def _time_checked(
     settings: Settings,
     convert: Callable[[Inputs], Inputs] = dict,
     convert_back: Callable[[Results], Results] = list,
+    starts_in_turn: bool = False,
 ) -> float:
-    """Microseconds a call. What the last timed call left is then judged, and a wrong result raises."""
+    """Microseconds a call. What the last timed call left is then judged, and a wrong result raises.
+
+    A first call that compiles needs no turn. That of a library does, since it may search for its settings.
+    """
     device = open_bench(settings.rehearsal)[1]
     starts = sets if row.carries else sets[:1]  # a state that all calls shared would stay in the cache
-    mutated = [{name: each[name].clone() for name in row.mutates} for each in starts]
-    rotation = [convert(each | own) for each, own in zip(sets, itertools.cycle(mutated))]
+    with _turn(settings):
+        mutated = [{name: each[name].clone() for name in row.mutates} for each in starts]
+        rotation = [convert(each | own) for each, own in zip(sets, itertools.cycle(mutated))]
     last: list[Tensor] = []
 
     def run(calls: int) -> None:
@@ -203,7 +210,8 @@ def _time_checked(
                 tensor.copy_(start[name])
         return replay
 
-    run(1)
+    with _turn(settings) if starts_in_turn else contextlib.nullcontext():
+        run(1)
     with _turn(settings):
         microseconds = timing.microseconds_per_call(record, device.clock)
         if row.carries:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.checks import Expect, Results, close
+from benchmarks.checks import Expect, Results, require
 from benchmarks.inputs import MINIATURE, Draw, Inputs
 from examples.llm.decoder import Decoder, Layer, Model
 
 CACHED = 1024
-_TOLERANCE = 2**-3  # for the roundings of 16 layers in bfloat16, on both sides, at the worst of millions
+_TOLERANCE = 1.5  # times the worst error of plain PyTorch in bfloat16
 
 
 def _model(draw: Draw) -> Model:
@@ -93,4 +94,15 @@ def decode_step(
 
 
 def check(results: Results, inputs: Inputs, expect: Expect) -> None:
-    close(results[0], expect(inputs)[0], _TOLERANCE)
+    """The roundings of 16 layers add up, so both sides are judged by the same model in float32."""
+    (exact,) = expect(inputs | {name: _in_float32(inputs[name]) for name in ("model", "caches")})
+    allowed = _TOLERANCE * (expect(inputs)[0] - exact).abs().max()
+    require(results[0], (results[0] - exact).abs() <= allowed, exact)
+
+
+def _in_float32(value: Any) -> Any:
+    if isinstance(value, Model | Layer):
+        return type(value)(*map(_in_float32, vars(value).values()))
+    if isinstance(value, list):
+        return list(map(_in_float32, value))
+    return value.float() if isinstance(value, Tensor) else value

@@ -98,6 +98,7 @@ def _test(specs: Sequence[Spec], settings: Settings, jobs: int | None, as_json: 
                 "result": str(row["result"]).lower(),
                 "device": settings.device,
                 "undrawn": outcome.undrawn,
+                "unlaunched": _unlaunched(outcome, settings),
             }
             row |= {"nvrtc": NVRTC_ARCH if settings.with_nvrtc else None}
             row |= {"failure": failure if problems[spec.path] else None}
@@ -106,6 +107,8 @@ def _test(specs: Sequence[Spec], settings: Settings, jobs: int | None, as_json: 
         for problem in filter(None, problems.values()):
             print(problem, end="\n\n")
         print_table(rows)
+        for kernel in (each for outcome in outcomes.values() for each in _unlaunched(outcome, settings)):
+            note(f"no case launched {kernel}; to test it, list sizes that reach it under tests.cases")
         print(_what_ran(settings))
     if any(problems.values()):
         raise typer.Exit(1)
@@ -133,6 +136,10 @@ def _problem(spec: Spec, outcome: Outcome, settings: Settings) -> str | None:
     if outcome.failure:
         return str(outcome.failure)
     return None if outcome.passed or settings.only else no_valid_case(spec, outcome)
+
+
+def _unlaunched(outcome: Outcome, settings: Settings) -> list[str]:
+    return [] if outcome.failure or settings.only else sorted(outcome.kernels - outcome.launched)
 
 
 def _what_ran(settings: Settings) -> str:

@@ -32,7 +32,7 @@ from kernspec.codegen.ir.tensors import Load, Read
 from kernspec.codegen.model.variant import ALIGNMENT
 from kernspec.codegen.render import macros
 
-_PACK_THREADS, _ELEMENT_THREADS = 128, 256  # of a block
+_PACK_THREADS, _ELEMENT_THREADS, _GATHERING_THREADS = 128, 256, 64  # of a block
 _FULL_ROW = 64  # packs: enough for a warp and all its slots
 _WIDEST_READ = 64  # bytes that one read spans in a pack
 _STACK, _GATHERING_STACK, _RAGGED_SLOTS = 2, 4, 2  # packs of a thread
@@ -76,6 +76,7 @@ def kernel(job: Job, width: Width) -> Kernel:
     unroll = job.knobs.get("unroll", 0)
     if index := _shared_along(box):
         gathers = any(_is_gathered(each, box.indices[-1]) for each in reads_in(nodes_of(formula.effects)))
+        threads = job.knobs.get("threads") or (_GATHERING_THREADS if gathers else threads)
         layout = _stacked(box, threads, unroll or (_GATHERING_STACK if gathers else _STACK), index)
     elif box.ragged and len(box.counts) > 1:
         layout = _ragged_rows(box, threads, unroll or _RAGGED_SLOTS)

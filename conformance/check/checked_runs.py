@@ -32,16 +32,18 @@ class Patience:
     def suit(self, inputs: Inputs) -> None:
         self.steps = self.least + _PATIENCE_PER_STEP * work_of(inputs.spec, inputs.values).total
 
-    def lent_to(self, module: cpu.Module) -> Any:
-        return _Waiting(module, self)
+    def lent_to(self, module: cpu.Module, launched: set[str] | None = None) -> Any:
+        """`launched` gets the name of each kernel that runs."""
+        return _Waiting(module, self, set() if launched is None else launched)
 
 
 class _Waiting:
     """What an operation needs of a module."""
 
-    def __init__(self, module: cpu.Module, patience: Patience) -> None:
-        self.module, self.patience = module, patience
+    def __init__(self, module: cpu.Module, patience: Patience, launched: set[str]) -> None:
+        self.module, self.patience, self.launched = module, patience, launched
         self.program, self.checked = module.program, module.checked
 
-    def launch(self, *arguments: Any, **keywords: Any) -> None:
-        self.module.launch(*arguments, **{**keywords, "patience": self.patience.steps})
+    def launch(self, index: int, *arguments: Any, **keywords: Any) -> None:
+        self.launched.add(self.program.launches[index].kernel)
+        self.module.launch(index, *arguments, **{**keywords, "patience": self.patience.steps})

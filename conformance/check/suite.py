@@ -49,6 +49,8 @@ class Outcome:
     passed: int = 0  # the valid cases that gave the right result
     refused: int = 0  # the cases that broke `requires`, and were refused
     variants: set[int] = field(default_factory=set)  # a checksum of each one's source
+    kernels: set[str] = field(default_factory=set)  # those of the variants that ran on the CPU
+    launched: set[str] = field(default_factory=set)  # those among them that some case ran
     undrawn: list[str] = field(default_factory=list)  # why a group, or a way to break `requires`, has no case
     failure: Failure | None = None
     device_lost: bool = False  # a kernel faulted on the GPU, which this process can then use no more
@@ -57,6 +59,8 @@ class Outcome:
         self.passed += other.passed
         self.refused += other.refused
         self.variants |= other.variants
+        self.kernels |= other.kernels
+        self.launched |= other.launched
         self.undrawn += other.undrawn
         self.failure = self.failure or other.failure
 
@@ -190,7 +194,8 @@ class _Runner:
     def _module(self, program: Program, checked: bool) -> cpu.Module:
         """One for all the numbers of SMs."""
         if (key := (program.source, checked)) not in self.modules:
-            self.modules[key] = self.patience.lent_to(cpu.load(program, checked))
+            self.modules[key] = self.patience.lent_to(cpu.load(program, checked), self.outcome.launched)
+            self.outcome.kernels.update(launch.kernel for launch in program.launches)
         return self.modules[key]
 
     def _noted(self, program: Program) -> Program:

@@ -1049,10 +1049,10 @@ struct ProductTile {
   }
 };
 
-// Each row's sum of products with itself, which is the diagonal of a tile.
+// Each row's sum of products with itself, which is the diagonal of a tile. Two slots share a fragment.
 template <int Rows>
 struct RowProducts {
-  Fragment sums[Rows] = {};
+  Fragment sums[(Rows + 1) / 2] = {};
 
   template <class T>
   KS_FN void add(const Pack<T, 8> (&first)[Rows], const Pack<T, 8> (&second)[Rows]) {
@@ -1060,7 +1060,9 @@ struct RowProducts {
 #pragma unroll
     for (int i = 0; i < 2 * Rows; ++i) {
       const Halves down = bitcast<Halves>(first[i / 2]), across = bitcast<Halves>(second[i / 2]);
-      multiply_fragment(sums[i / 2], down[i % 2], Pack<T, 4>{}, across[i % 2]);
+      Pack<T, 4> slots[2] = {};
+      slots[i / 2 % 2] = down[i % 2];
+      multiply_fragment(sums[i / 4], slots[0], slots[1], across[i % 2]);
     }
   }
 
@@ -1069,7 +1071,7 @@ struct RowProducts {
     if (line / 2 != threadIdx.x % 4) return;
 #pragma unroll
     for (int slot = 0; slot < Rows; ++slot) {
-      rows[slot * 8 + line] = line % 2 ? +sums[slot][1] : +sums[slot][0];
+      rows[slot * 8 + line] = line % 2 ? +sums[slot / 2][slot % 2 * 2 + 1] : +sums[slot / 2][slot % 2 * 2];
     }
   }
 };

@@ -15,22 +15,17 @@
 // Launch domino_correct_step_stage1_mma_8_rows_kernel
 //   when: batch > 1 and 8 >= batch
 //   grid: 32
-//   block: 256
+//   block: 512
 //
 // Launch domino_correct_step_stage1_mma_16_rows_kernel
 //   when: batch > 1 and (batch > 8 and 16 >= batch)
 //   grid: 32
-//   block: 256
+//   block: 512
 //
 // Launch domino_correct_step_stage1_mma_32_rows_kernel
-//   when: batch > 1 and (batch > 16 and (not (batch > 32 and sm_count < 4 * ceil_div(batch, 64))))
+//   when: batch > 1 and batch > 16
 //   grid: 32 * ceil_div(batch, 32)
-//   block: 256
-//
-// Launch domino_correct_step_stage1_mma_64_rows_kernel
-//   when: batch > 1 and (batch > 32 and sm_count < 4 * ceil_div(batch, 64))
-//   grid: 2 * ceil_div(batch, 64)
-//   block: 128
+//   block: 512
 //
 // Launch domino_correct_step_stage1_kernel
 //   when: 1 >= batch and (not (batch >= 3 and 8192 * ceil_div(batch, 4) >= 192 * sm_count))
@@ -57,69 +52,8 @@
 //   from_state = sum(proj_state_weight[r, k] * gru_hidden[b, k] for k in range(gru_dim))
 //   scratch.correction[b, r] = silu(z_proj[b, layout.z_row, r] + from_state)
 
-// A block multiplies 8 rows (b) by 8 columns (r) on tensor cores, and its 8 warps split the terms.
-extern "C" __global__ void __launch_bounds__(256, 2) domino_correct_step_stage1_mma_8_rows_kernel(
-    const float16* z_proj,
-    const float16* proj_state_weight,
-    const float16* gru_hidden,
-    float* scratch_correction,
-    int32_t batch,
-    int32_t z_rows,
-    int32_t layout_z_row
-) {
-  __shared__ __align__(16) float from_state_of_warps[768];
-  ks::wait_for_previous_kernel();  // programmatic dependent launch
-  const int32_t thread = threadIdx.x;
-  const int32_t row_in_tile = thread >> 3;
-  const int32_t block = blockIdx.x;
-  const int32_t strip = block & 31;
-  const int32_t column_in_tile = thread & 7;
-  const int64_t z_proj_offset = int64_t(row_in_tile) * z_rows * 256 + int64_t(layout_z_row) * 256 +
-      strip * 8 + column_in_tile;
-  const bool stores_scratch_correction = row_in_tile < 8 && row_in_tile < batch;
-  const float16 z_proj_value = ks::load(z_proj + z_proj_offset, stores_scratch_correction);
-  ks::ProductTile<1, 1> from_state_tile;
-  ks::Pack<float16, 8> proj_state_weight_pack[4];
-  const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
-  const int32_t holder = thread & 3;
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    proj_state_weight_pack[step] = ks::load_pack<8>(proj_state_weight +
-        (strip * 8192 + line * 1024 + term_warp * 128 + step * 32 + holder * 8));
-  }
-  ks::Pack<float16, 8> gru_hidden_pack[4];
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    gru_hidden_pack[step] = ks::load_pack<8>(gru_hidden +
-        (line * 1024 + term_warp * 128 + step * 32 + holder * 8), line < batch);
-  }
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    ks::Pack<float16, 8> from_state_columns[1];
-    from_state_columns[0] = proj_state_weight_pack[step];
-    ks::Pack<float16, 8> from_state_rows[1];
-    from_state_rows[0] = gru_hidden_pack[step];
-    from_state_tile.add(from_state_columns, from_state_rows);
-  }
-  from_state_tile.put<12, false>(from_state_of_warps + term_warp * 96);
-  __syncthreads();  // every warp has left its sums
-  float from_state_of_warps_value[8];
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) {
-    from_state_of_warps_value[part] = ks::load_shared(from_state_of_warps +
-        (part * 96 + row_in_tile * 12 + column_in_tile), row_in_tile < 8);
-  }
-  auto from_state_so_far = ks::Sum<float>::empty();
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) from_state_so_far.add(from_state_of_warps_value[part]);
-  const float from_state = from_state_so_far.result();
-  ks::store<float>(scratch_correction + (row_in_tile * 256 + strip * 8 + column_in_tile),
-      ks::silu(float(z_proj_value) + from_state), stores_scratch_correction);
-}
-
-// A block multiplies 16 rows (b) by 8 columns (r) on tensor cores, and its 8 warps split the terms.
-extern "C" __global__ void __launch_bounds__(256, 2) domino_correct_step_stage1_mma_16_rows_kernel(
+// A block multiplies 8 rows (b) by 8 columns (r) on tensor cores, and its 16 warps split the terms.
+extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_mma_8_rows_kernel(
     const float16* z_proj,
     const float16* proj_state_weight,
     const float16* gru_hidden,
@@ -137,58 +71,117 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_correct_step_stage1_
   const int32_t column_in_tile = thread & 7;
   const int64_t z_proj_offset = int64_t(row_in_tile) * z_rows * 256 + int64_t(layout_z_row) * 256 +
       strip * 8 + column_in_tile;
-  const bool stores_scratch_correction = row_in_tile < 16 && row_in_tile < batch;
-  const float16 z_proj_value = ks::load(z_proj + z_proj_offset, stores_scratch_correction);
-  ks::ProductTile<1, 2> from_state_tile;
-  ks::Pack<float16, 8> proj_state_weight_pack[4];
+  const float16 z_proj_value = ks::load(z_proj + z_proj_offset, row_in_tile < batch);
+  ks::ProductTile<1, 1> from_state_tile;
+  ks::Pack<float16, 8> proj_state_weight_pack[2];
   const int32_t line = (thread & 31) >> 2;
   const int32_t term_warp = thread >> 5;
   const int32_t holder = thread & 3;
   #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    proj_state_weight_pack[step] = ks::load_pack<8>(proj_state_weight +
-        (strip * 8192 + line * 1024 + term_warp * 128 + step * 32 + holder * 8));
+  for (int side = 0; side < 2; ++side) {
+    proj_state_weight_pack[side] = ks::load_pack<8>(proj_state_weight +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
   }
-  ks::Pack<float16, 8> gru_hidden_pack[2][4];
+  ks::Pack<float16, 8> gru_hidden_pack[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    gru_hidden_pack[side] = ks::load_pack<8>(gru_hidden +
+        (line * 1024 + term_warp * 64 + holder * 16 + side * 8), line < batch);
+  }
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    ks::Pack<float16, 8> from_state_columns[1];
+    from_state_columns[0] = proj_state_weight_pack[side];
+    ks::Pack<float16, 8> from_state_rows[1];
+    from_state_rows[0] = gru_hidden_pack[side];
+    from_state_tile.add(from_state_columns, from_state_rows);
+  }
+  from_state_tile.put<12, false>(from_state_of_warps + term_warp * 96);
+  __syncthreads();  // every warp has left its sums
+  float from_state_of_warps_value[16];
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) {
+    from_state_of_warps_value[part] = ks::load_shared(from_state_of_warps +
+        (part * 96 + row_in_tile * 12 + column_in_tile), row_in_tile < 8);
+  }
+  auto from_state_so_far = ks::Sum<float>::empty();
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) from_state_so_far.add(from_state_of_warps_value[part]);
+  const float from_state = from_state_so_far.result();
+  ks::store<float>(scratch_correction + (row_in_tile * 256 + strip * 8 + column_in_tile),
+      ks::silu(float(z_proj_value) + from_state), row_in_tile < batch);
+}
+
+// A block multiplies 16 rows (b) by 8 columns (r) on tensor cores, and its 16 warps split the terms.
+extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_mma_16_rows_kernel(
+    const float16* z_proj,
+    const float16* proj_state_weight,
+    const float16* gru_hidden,
+    float* scratch_correction,
+    int32_t batch,
+    int32_t z_rows,
+    int32_t layout_z_row
+) {
+  __shared__ __align__(16) float from_state_of_warps[3072];
+  ks::wait_for_previous_kernel();  // programmatic dependent launch
+  const int32_t thread = threadIdx.x;
+  const int32_t row_in_tile = thread >> 3;
+  const int32_t block = blockIdx.x;
+  const int32_t strip = block & 31;
+  const int32_t column_in_tile = thread & 7;
+  const int64_t z_proj_offset = int64_t(row_in_tile) * z_rows * 256 + int64_t(layout_z_row) * 256 +
+      strip * 8 + column_in_tile;
+  const float16 z_proj_value = ks::load(z_proj + z_proj_offset, row_in_tile < batch);
+  ks::ProductTile<1, 2> from_state_tile;
+  ks::Pack<float16, 8> proj_state_weight_pack[2];
+  const int32_t line = (thread & 31) >> 2;
+  const int32_t term_warp = thread >> 5;
+  const int32_t holder = thread & 3;
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    proj_state_weight_pack[side] = ks::load_pack<8>(proj_state_weight +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+  }
+  ks::Pack<float16, 8> gru_hidden_pack[2][2];
   #pragma unroll
   for (int row_slot = 0; row_slot < 2; ++row_slot) {
     const int32_t b = row_slot * 8 + line;
     #pragma unroll
-    for (int step = 0; step < 4; ++step) {
-      gru_hidden_pack[row_slot][step] =
-          ks::load_pack<8>(gru_hidden + (row_slot * 8192 + line * 1024 + term_warp * 128 + step * 32 +
-          holder * 8), b < batch);
+    for (int side = 0; side < 2; ++side) {
+      gru_hidden_pack[row_slot][side] =
+          ks::load_pack<8>(gru_hidden + (row_slot * 8192 + line * 1024 + term_warp * 64 + holder * 16 +
+          side * 8), b < batch);
     }
   }
   #pragma unroll
-  for (int step = 0; step < 4; ++step) {
+  for (int side = 0; side < 2; ++side) {
     ks::Pack<float16, 8> from_state_columns[1];
-    from_state_columns[0] = proj_state_weight_pack[step];
+    from_state_columns[0] = proj_state_weight_pack[side];
     ks::Pack<float16, 8> from_state_rows[2];
     #pragma unroll
     for (int row_slot = 0; row_slot < 2; ++row_slot) {
-      from_state_rows[row_slot] = gru_hidden_pack[row_slot][step];
+      from_state_rows[row_slot] = gru_hidden_pack[row_slot][side];
     }
     from_state_tile.add(from_state_columns, from_state_rows);
   }
   from_state_tile.put<12, false>(from_state_of_warps + term_warp * 192);
   __syncthreads();  // every warp has left its sums
-  float from_state_of_warps_value[8];
+  float from_state_of_warps_value[16];
   #pragma unroll
-  for (int part = 0; part < 8; ++part) {
+  for (int part = 0; part < 16; ++part) {
     from_state_of_warps_value[part] = ks::load_shared(from_state_of_warps +
         (part * 192 + row_in_tile * 12 + column_in_tile), row_in_tile < 16);
   }
   auto from_state_so_far = ks::Sum<float>::empty();
   #pragma unroll
-  for (int part = 0; part < 8; ++part) from_state_so_far.add(from_state_of_warps_value[part]);
+  for (int part = 0; part < 16; ++part) from_state_so_far.add(from_state_of_warps_value[part]);
   const float from_state = from_state_so_far.result();
   ks::store<float>(scratch_correction + (row_in_tile * 256 + strip * 8 + column_in_tile),
-      ks::silu(float(z_proj_value) + from_state), stores_scratch_correction);
+      ks::silu(float(z_proj_value) + from_state), row_in_tile < batch);
 }
 
-// A block multiplies 32 rows (b) by 8 columns (r) on tensor cores, and its 8 warps split the terms.
-extern "C" __global__ void __launch_bounds__(256, 2) domino_correct_step_stage1_mma_32_rows_kernel(
+// A block multiplies 32 rows (b) by 8 columns (r) on tensor cores, and its 16 warps split the terms.
+extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_mma_32_rows_kernel(
     const float16* z_proj,
     const float16* proj_state_weight,
     const float16* gru_hidden,
@@ -198,143 +191,67 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_correct_step_stage1_
     uint64_t strip_part_reciprocal,
     int32_t layout_z_row
 ) {
-  __shared__ __align__(16) float from_state_of_warps[3072];
+  __shared__ __align__(16) float from_state_of_warps[6144];
   ks::wait_for_previous_kernel();  // programmatic dependent launch
   const int32_t block = blockIdx.x;
   const int32_t strip_part = int32_t((int64_t(batch) + 31) >> 5);
   const int32_t band = int32_t(ks::remainder_by(block, strip_part, strip_part_reciprocal));
   const int32_t thread = threadIdx.x;
   const int32_t row_in_tile = thread >> 3;
-  const int32_t b = band * 32 + row_in_tile;
+  const int64_t b = int64_t(band) * 32 + row_in_tile;
+  const int32_t b_2 = int32_t(b);
   const int32_t strip = int32_t(ks::quotient_by(block, strip_part, strip_part_reciprocal)) & 31;
   const int32_t column_in_tile = thread & 7;
-  const int64_t z_proj_offset = int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 +
+  const int64_t z_proj_offset = int64_t(uint64_t(int64_t(b_2) * z_rows) * 256 + uint64_t(layout_z_row) * 256 +
       strip * 8 + column_in_tile);
-  const float16 z_proj_value = ks::load(z_proj + z_proj_offset, b < batch);
+  const bool stores_scratch_correction = row_in_tile < 32 && b < batch;
+  const float16 z_proj_value = ks::load(z_proj + z_proj_offset, stores_scratch_correction);
   ks::ProductTile<1, 4> from_state_tile;
+  ks::Pack<float16, 8> proj_state_weight_pack[2];
   const int32_t line = (thread & 31) >> 2;
   const int32_t term_warp = thread >> 5;
   const int32_t holder = thread & 3;
-  #pragma unroll 1
-  for (int32_t start = 0; start < 128; start += 64) {
-    ks::Pack<float16, 8> proj_state_weight_pack[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    proj_state_weight_pack[side] = ks::load_pack<8>(proj_state_weight +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+  }
+  ks::Pack<float16, 8> gru_hidden_pack[4][2];
+  #pragma unroll
+  for (int row_slot = 0; row_slot < 4; ++row_slot) {
+    const int32_t b_3 = band * 32 + row_slot * 8 + line;
     #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      const int32_t gru_hidden_index = start + term_warp * 8 + step * 4 + holder;
-      proj_state_weight_pack[step] = ks::load_pack<8>(proj_state_weight +
-          (strip * 8192 + line * 1024 + gru_hidden_index * 8));
+    for (int side = 0; side < 2; ++side) {
+      gru_hidden_pack[row_slot][side] =
+          ks::load_pack<8>(gru_hidden + (int64_t(b_3) * 1024 + term_warp * 64 + holder * 16 + side * 8),
+          b_3 < batch);
     }
-    ks::Pack<float16, 8> gru_hidden_pack[4][2];
+  }
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    ks::Pack<float16, 8> from_state_columns[1];
+    from_state_columns[0] = proj_state_weight_pack[side];
+    ks::Pack<float16, 8> from_state_rows[4];
     #pragma unroll
     for (int row_slot = 0; row_slot < 4; ++row_slot) {
-      const int32_t b_2 = band * 32 + row_slot * 8 + line;
-      #pragma unroll
-      for (int step = 0; step < 2; ++step) {
-        const int32_t gru_hidden_index = start + term_warp * 8 + step * 4 + holder;
-        gru_hidden_pack[row_slot][step] =
-            ks::load_pack<8>(gru_hidden + (int64_t(b_2) * 1024 + gru_hidden_index * 8), b_2 < batch);
-      }
+      from_state_rows[row_slot] = gru_hidden_pack[row_slot][side];
     }
-    #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      ks::Pack<float16, 8> from_state_columns[1];
-      from_state_columns[0] = proj_state_weight_pack[step];
-      ks::Pack<float16, 8> from_state_rows[4];
-      #pragma unroll
-      for (int row_slot = 0; row_slot < 4; ++row_slot) {
-        from_state_rows[row_slot] = gru_hidden_pack[row_slot][step];
-      }
-      from_state_tile.add(from_state_columns, from_state_rows);
-    }
+    from_state_tile.add(from_state_columns, from_state_rows);
   }
   from_state_tile.put<12, false>(from_state_of_warps + term_warp * 384);
   __syncthreads();  // every warp has left its sums
-  float from_state_of_warps_value[8];
+  float from_state_of_warps_value[16];
   #pragma unroll
-  for (int part = 0; part < 8; ++part) {
+  for (int part = 0; part < 16; ++part) {
     from_state_of_warps_value[part] = ks::load_shared(from_state_of_warps +
-        (part * 384 + row_in_tile * 12 + column_in_tile));
+        (part * 384 + row_in_tile * 12 + column_in_tile), row_in_tile < 32);
   }
   auto from_state_so_far = ks::Sum<float>::empty();
   #pragma unroll
-  for (int part = 0; part < 8; ++part) from_state_so_far.add(from_state_of_warps_value[part]);
+  for (int part = 0; part < 16; ++part) from_state_so_far.add(from_state_of_warps_value[part]);
   const float from_state = from_state_so_far.result();
-  ks::store<float>(scratch_correction + (int64_t(b) * 256 + strip * 8 + column_in_tile),
-      ks::silu(float(z_proj_value) + from_state), b < batch);
-}
-
-// A block multiplies 64 rows (b) by 128 columns (r) on tensor cores.
-extern "C" __global__ void __launch_bounds__(128, 1) domino_correct_step_stage1_mma_64_rows_kernel(
-    const float16* z_proj,
-    const float16* proj_state_weight,
-    const float16* gru_hidden,
-    float* scratch_correction,
-    int32_t batch,
-    int32_t z_rows,
-    uint64_t strip_part_reciprocal,
-    int32_t layout_z_row
-) {
-  __shared__ __align__(16) float from_state_of_warps[8448];
-  ks::wait_for_previous_kernel();  // programmatic dependent launch
-  ks::ProductTile<4, 8> from_state_tile;
-  const int32_t block = blockIdx.x;
-  const int32_t strip_part = int32_t((int64_t(batch) + 63) >> 6);
-  const int32_t strip = int32_t(ks::quotient_by(block, strip_part, strip_part_reciprocal)) & 1;
-  const int32_t column_in_tile = threadIdx.x;
-  const int32_t corner_part = column_in_tile >> 5;
-  const int32_t line = (column_in_tile & 31) >> 2;
-  const int32_t holder = column_in_tile & 3;
-  const int32_t band = int32_t(ks::remainder_by(block, strip_part, strip_part_reciprocal));
-  #pragma unroll 1
-  for (int32_t start = 0; start < 128; start += 8) {
-    ks::Pack<float16, 8> proj_state_weight_pack[4][2];
-    #pragma unroll
-    for (int column_slot = 0; column_slot < 4; ++column_slot) {
-      #pragma unroll
-      for (int step = 0; step < 2; ++step) {
-        const int32_t proj_state_weight_offset = strip * 131072 + corner_part * 32768 + column_slot * 8192 +
-            line * 1024 + (start + step * 4 + holder) * 8;
-        proj_state_weight_pack[column_slot][step] =
-            ks::load_pack<8>(proj_state_weight + proj_state_weight_offset);
-      }
-    }
-    ks::Pack<float16, 8> gru_hidden_pack[8][2];
-    #pragma unroll
-    for (int row_slot = 0; row_slot < 8; ++row_slot) {
-      const int32_t b = band * 64 + row_slot * 8 + line;
-      #pragma unroll
-      for (int step = 0; step < 2; ++step) {
-        gru_hidden_pack[row_slot][step] =
-            ks::load_pack<8>(gru_hidden + (int64_t(b) * 1024 + (start + step * 4 + holder) * 8), b < batch);
-      }
-    }
-    #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      ks::Pack<float16, 8> from_state_columns[4];
-      #pragma unroll
-      for (int column_slot = 0; column_slot < 4; ++column_slot) {
-        from_state_columns[column_slot] = proj_state_weight_pack[column_slot][step];
-      }
-      ks::Pack<float16, 8> from_state_rows[8];
-      #pragma unroll
-      for (int row_slot = 0; row_slot < 8; ++row_slot) {
-        from_state_rows[row_slot] = gru_hidden_pack[row_slot][step];
-      }
-      from_state_tile.add(from_state_columns, from_state_rows);
-    }
-  }
-  from_state_tile.put<132, false>(from_state_of_warps + corner_part * 32);
-  __syncthreads();  // every warp has left its sums
-  #pragma unroll 4
-  for (int32_t slot = 0; slot < 64; ++slot) {
-    const int32_t b_2 = band * 64 + slot;
-    const int64_t z_proj_offset = int64_t(uint64_t(int64_t(b_2) * z_rows) * 256 +
-        uint64_t(layout_z_row) * 256 + strip * 128 + column_in_tile);
-    const float16 z_proj_value = ks::load(z_proj + z_proj_offset, b_2 < batch);
-    const float from_state = ks::load_shared(from_state_of_warps + (slot * 132 + column_in_tile));
-    ks::store<float>(scratch_correction + (int64_t(b_2) * 256 + strip * 128 + column_in_tile),
-        ks::silu(float(z_proj_value) + from_state), b_2 < batch);
-  }
+  ks::store<float>(scratch_correction + (int64_t(b_2) * 256 + strip * 8 + column_in_tile),
+      ks::silu(float(z_proj_value) + from_state), stores_scratch_correction);
 }
 
 // A row has 32 threads, with vectorised accesses in packs of 8 elements.
@@ -350,14 +267,14 @@ extern "C" __global__ void __launch_bounds__(128, 1) domino_correct_step_stage1_
 ) {
   ks::wait_for_previous_kernel();  // programmatic dependent launch
   const int32_t block = blockIdx.x;
-  const int32_t column_in_tile = threadIdx.x;
-  const int64_t row = int64_t(block) * 4 + (column_in_tile >> 5);
+  const int32_t thread = threadIdx.x;
+  const int64_t row = int64_t(block) * 4 + (thread >> 5);
   const int32_t b = int32_t(ks::remainder_by(row, batch, batch_reciprocal));
   const int32_t r = int32_t(ks::quotient_by(row, batch, batch_reciprocal));
   const float16 z_proj_value = ks::load(z_proj +
       int64_t(uint64_t(int64_t(b) * z_rows) * 256 + uint64_t(layout_z_row) * 256 + r));
   ks::Pack<float16, 8> proj_state_weight_pack[4];
-  const int32_t member = column_in_tile & 31;
+  const int32_t member = thread & 31;
   #pragma unroll
   for (int slot = 0; slot < 4; ++slot) {
     proj_state_weight_pack[slot] = ks::load_pack<8>(proj_state_weight + (r * 1024 + member * 8 + slot * 256));

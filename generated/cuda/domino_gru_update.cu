@@ -12,12 +12,12 @@
 // Launch domino_gru_update_mma_8_rows_kernel
 //   when: batch > 1 and 8 >= batch
 //   grid: 128
-//   block: 256
+//   block: 512
 //
 // Launch domino_gru_update_mma_16_rows_kernel
 //   when: batch > 1 and (batch > 8 and 16 >= batch)
 //   grid: 128
-//   block: 256
+//   block: 512
 //
 // Launch domino_gru_update_mma_32_rows_kernel
 //   when: batch > 1 and batch > 16
@@ -40,127 +40,8 @@
 //   n = tanh(x(2) + r * y(2))
 //   h_out[b, g] = (1 - z) * n + z * h_in[b, g]
 
-// A block multiplies 8 rows (b) by 8 columns (g) on tensor cores, and its 8 warps split the terms.
-extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_8_rows_kernel(
-    const float16* gru_input_table,
-    const int32_t* token_ids,
-    const float16* gru_weight_hh,
-    const float16* h_in,
-    float16* h_out,
-    int32_t token_offset,
-    int32_t vocab,
-    int32_t batch,
-    int32_t token_stride
-) {
-  __shared__ __align__(16) float z_sum_of_warps[768];
-  __shared__ __align__(16) float r_sum_of_warps[768];
-  __shared__ __align__(16) float n_sum_of_warps[768];
-  ks::wait_for_previous_kernel();  // programmatic dependent launch
-  const int32_t thread = threadIdx.x;
-  const int32_t row_in_tile = thread >> 3;
-  const bool stores_h_out = row_in_tile < 8 && row_in_tile < batch;
-  const int32_t token = ks::load(token_ids + (int64_t(row_in_tile) * token_stride + token_offset),
-      stores_h_out);
-  const int32_t block = blockIdx.x;
-  const int32_t strip = block & 127;
-  const int32_t column_in_tile = thread & 7;
-  const int32_t h_out_offset = row_in_tile * 1024 + strip * 8 + column_in_tile;
-  const float16 h_in_value = ks::load(h_in + h_out_offset, stores_h_out);
-  const bool reads_gru_input_table = row_in_tile < 8 && row_in_tile < batch && token >= 0 && token < vocab;
-  const float16 gru_input_table_value =
-      ks::load(gru_input_table + (int64_t(token) * 3072 + strip * 8 + column_in_tile + 1024),
-      reads_gru_input_table);
-  const float16 gru_input_table_value_2 =
-      ks::load(gru_input_table + (int64_t(token) * 3072 + strip * 8 + column_in_tile + 2048),
-      reads_gru_input_table);
-  const float16 gru_input_table_value_3 =
-      ks::load(gru_input_table + (int64_t(token) * 3072 + strip * 8 + column_in_tile), reads_gru_input_table);
-  ks::ProductTile<1, 1> z_sum_tile;
-  ks::ProductTile<1, 1> r_sum_tile;
-  ks::ProductTile<1, 1> n_sum_tile;
-  ks::Pack<float16, 8> gru_weight_hh_pack[4];
-  const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
-  const int32_t holder = thread & 3;
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    gru_weight_hh_pack[step] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 128 + step * 32 + holder * 8 + 1048576));
-  }
-  ks::Pack<float16, 8> gru_weight_hh_pack_2[4];
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    gru_weight_hh_pack_2[step] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 128 + step * 32 + holder * 8));
-  }
-  ks::Pack<float16, 8> gru_weight_hh_pack_3[4];
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    gru_weight_hh_pack_3[step] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 128 + step * 32 + holder * 8 + 2097152));
-  }
-  ks::Pack<float16, 8> h_in_pack[4];
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    h_in_pack[step] = ks::load_pack<8>(h_in + (line * 1024 + term_warp * 128 + step * 32 + holder * 8),
-        line < batch);
-  }
-  #pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    ks::Pack<float16, 8> z_sum_columns[1];
-    z_sum_columns[0] = gru_weight_hh_pack[step];
-    ks::Pack<float16, 8> z_sum_rows[1];
-    z_sum_rows[0] = h_in_pack[step];
-    z_sum_tile.add(z_sum_columns, z_sum_rows);
-    ks::Pack<float16, 8> r_sum_columns[1];
-    r_sum_columns[0] = gru_weight_hh_pack_2[step];
-    r_sum_tile.add(r_sum_columns, z_sum_rows);
-    ks::Pack<float16, 8> n_sum_columns[1];
-    n_sum_columns[0] = gru_weight_hh_pack_3[step];
-    n_sum_tile.add(n_sum_columns, z_sum_rows);
-  }
-  z_sum_tile.put<12, false>(z_sum_of_warps + term_warp * 96);
-  r_sum_tile.put<12, false>(r_sum_of_warps + term_warp * 96);
-  n_sum_tile.put<12, false>(n_sum_of_warps + term_warp * 96);
-  __syncthreads();  // every warp has left its sums
-  float z_sum_of_warps_value[8];
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) {
-    const int32_t n_sum_of_warps_offset = part * 96 + row_in_tile * 12 + column_in_tile;
-    z_sum_of_warps_value[part] = ks::load_shared(z_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 8);
-  }
-  float r_sum_of_warps_value[8];
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) {
-    const int32_t n_sum_of_warps_offset = part * 96 + row_in_tile * 12 + column_in_tile;
-    r_sum_of_warps_value[part] = ks::load_shared(r_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 8);
-  }
-  float n_sum_of_warps_value[8];
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) {
-    const int32_t n_sum_of_warps_offset = part * 96 + row_in_tile * 12 + column_in_tile;
-    n_sum_of_warps_value[part] = ks::load_shared(n_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 8);
-  }
-  auto z_sum_so_far = ks::Sum<float>::empty();
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) z_sum_so_far.add(z_sum_of_warps_value[part]);
-  const float z_sum = z_sum_so_far.result();
-  auto r_sum_so_far = ks::Sum<float>::empty();
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) r_sum_so_far.add(r_sum_of_warps_value[part]);
-  const float r_sum = r_sum_so_far.result();
-  auto n_sum_so_far = ks::Sum<float>::empty();
-  #pragma unroll
-  for (int part = 0; part < 8; ++part) n_sum_so_far.add(n_sum_of_warps_value[part]);
-  const float n_sum = n_sum_so_far.result();
-  const float z = ks::sigmoid(float(gru_input_table_value) + z_sum);
-  const float r = ks::sigmoid(float(gru_input_table_value_3) + r_sum);
-  const float n = ks::tanh(float(gru_input_table_value_2) + r * n_sum);
-  ks::store<float16>(h_out + h_out_offset, float16((1.0f - z) * n + z * float(h_in_value)), stores_h_out);
-}
-
-// A block multiplies 16 rows (b) by 8 columns (g) on tensor cores, and its 8 warps split the terms.
-extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_16_rows_kernel(
+// A block multiplies 8 rows (b) by 8 columns (g) on tensor cores, and its 16 warps split the terms.
+extern "C" __global__ void __launch_bounds__(512, 1) domino_gru_update_mma_8_rows_kernel(
     const float16* gru_input_table,
     const int32_t* token_ids,
     const float16* gru_weight_hh,
@@ -177,15 +58,133 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_16_ro
   ks::wait_for_previous_kernel();  // programmatic dependent launch
   const int32_t thread = threadIdx.x;
   const int32_t row_in_tile = thread >> 3;
-  const bool stores_h_out = row_in_tile < 16 && row_in_tile < batch;
   const int32_t token = ks::load(token_ids + (int64_t(row_in_tile) * token_stride + token_offset),
-      stores_h_out);
+      row_in_tile < batch);
   const int32_t block = blockIdx.x;
   const int32_t strip = block & 127;
   const int32_t column_in_tile = thread & 7;
   const int32_t h_out_offset = row_in_tile * 1024 + strip * 8 + column_in_tile;
-  const float16 h_in_value = ks::load(h_in + h_out_offset, stores_h_out);
-  const bool reads_gru_input_table = row_in_tile < 16 && row_in_tile < batch && token >= 0 && token < vocab;
+  const float16 h_in_value = ks::load(h_in + h_out_offset, row_in_tile < batch);
+  const bool reads_gru_input_table = row_in_tile < batch && token >= 0 && token < vocab;
+  const float16 gru_input_table_value =
+      ks::load(gru_input_table + (int64_t(token) * 3072 + strip * 8 + column_in_tile + 1024),
+      reads_gru_input_table);
+  const float16 gru_input_table_value_2 =
+      ks::load(gru_input_table + (int64_t(token) * 3072 + strip * 8 + column_in_tile + 2048),
+      reads_gru_input_table);
+  const float16 gru_input_table_value_3 =
+      ks::load(gru_input_table + (int64_t(token) * 3072 + strip * 8 + column_in_tile), reads_gru_input_table);
+  ks::ProductTile<1, 1> z_sum_tile;
+  ks::ProductTile<1, 1> r_sum_tile;
+  ks::ProductTile<1, 1> n_sum_tile;
+  ks::Pack<float16, 8> gru_weight_hh_pack[2];
+  const int32_t line = (thread & 31) >> 2;
+  const int32_t term_warp = thread >> 5;
+  const int32_t holder = thread & 3;
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    gru_weight_hh_pack[side] = ks::load_pack<8>(gru_weight_hh +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 1048576));
+  }
+  ks::Pack<float16, 8> gru_weight_hh_pack_2[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    gru_weight_hh_pack_2[side] = ks::load_pack<8>(gru_weight_hh +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+  }
+  ks::Pack<float16, 8> gru_weight_hh_pack_3[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    gru_weight_hh_pack_3[side] = ks::load_pack<8>(gru_weight_hh +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 2097152));
+  }
+  ks::Pack<float16, 8> h_in_pack[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    h_in_pack[side] = ks::load_pack<8>(h_in + (line * 1024 + term_warp * 64 + holder * 16 + side * 8),
+        line < batch);
+  }
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    ks::Pack<float16, 8> z_sum_columns[1];
+    z_sum_columns[0] = gru_weight_hh_pack[side];
+    ks::Pack<float16, 8> z_sum_rows[1];
+    z_sum_rows[0] = h_in_pack[side];
+    z_sum_tile.add(z_sum_columns, z_sum_rows);
+    ks::Pack<float16, 8> r_sum_columns[1];
+    r_sum_columns[0] = gru_weight_hh_pack_2[side];
+    r_sum_tile.add(r_sum_columns, z_sum_rows);
+    ks::Pack<float16, 8> n_sum_columns[1];
+    n_sum_columns[0] = gru_weight_hh_pack_3[side];
+    n_sum_tile.add(n_sum_columns, z_sum_rows);
+  }
+  z_sum_tile.put<12, false>(z_sum_of_warps + term_warp * 96);
+  r_sum_tile.put<12, false>(r_sum_of_warps + term_warp * 96);
+  n_sum_tile.put<12, false>(n_sum_of_warps + term_warp * 96);
+  __syncthreads();  // every warp has left its sums
+  float z_sum_of_warps_value[16];
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) {
+    const int32_t n_sum_of_warps_offset = part * 96 + row_in_tile * 12 + column_in_tile;
+    z_sum_of_warps_value[part] = ks::load_shared(z_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 8);
+  }
+  float r_sum_of_warps_value[16];
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) {
+    const int32_t n_sum_of_warps_offset = part * 96 + row_in_tile * 12 + column_in_tile;
+    r_sum_of_warps_value[part] = ks::load_shared(r_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 8);
+  }
+  float n_sum_of_warps_value[16];
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) {
+    const int32_t n_sum_of_warps_offset = part * 96 + row_in_tile * 12 + column_in_tile;
+    n_sum_of_warps_value[part] = ks::load_shared(n_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 8);
+  }
+  auto z_sum_so_far = ks::Sum<float>::empty();
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) z_sum_so_far.add(z_sum_of_warps_value[part]);
+  const float z_sum = z_sum_so_far.result();
+  auto r_sum_so_far = ks::Sum<float>::empty();
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) r_sum_so_far.add(r_sum_of_warps_value[part]);
+  const float r_sum = r_sum_so_far.result();
+  auto n_sum_so_far = ks::Sum<float>::empty();
+  #pragma unroll
+  for (int part = 0; part < 16; ++part) n_sum_so_far.add(n_sum_of_warps_value[part]);
+  const float n_sum = n_sum_so_far.result();
+  const float z = ks::sigmoid(float(gru_input_table_value) + z_sum);
+  const float r = ks::sigmoid(float(gru_input_table_value_3) + r_sum);
+  const float n = ks::tanh(float(gru_input_table_value_2) + r * n_sum);
+  ks::store<float16>(h_out + h_out_offset, float16((1.0f - z) * n + z * float(h_in_value)),
+      row_in_tile < batch);
+}
+
+// A block multiplies 16 rows (b) by 8 columns (g) on tensor cores, and its 16 warps split the terms.
+extern "C" __global__ void __launch_bounds__(512, 1) domino_gru_update_mma_16_rows_kernel(
+    const float16* gru_input_table,
+    const int32_t* token_ids,
+    const float16* gru_weight_hh,
+    const float16* h_in,
+    float16* h_out,
+    int32_t token_offset,
+    int32_t vocab,
+    int32_t batch,
+    int32_t token_stride
+) {
+  __shared__ __align__(16) float z_sum_of_warps[3072];
+  __shared__ __align__(16) float r_sum_of_warps[3072];
+  __shared__ __align__(16) float n_sum_of_warps[3072];
+  ks::wait_for_previous_kernel();  // programmatic dependent launch
+  const int32_t thread = threadIdx.x;
+  const int32_t row_in_tile = thread >> 3;
+  const int32_t token = ks::load(token_ids + (int64_t(row_in_tile) * token_stride + token_offset),
+      row_in_tile < batch);
+  const int32_t block = blockIdx.x;
+  const int32_t strip = block & 127;
+  const int32_t column_in_tile = thread & 7;
+  const int32_t h_out_offset = row_in_tile * 1024 + strip * 8 + column_in_tile;
+  const float16 h_in_value = ks::load(h_in + h_out_offset, row_in_tile < batch);
+  const bool reads_gru_input_table = row_in_tile < batch && token >= 0 && token < vocab;
   const float16 gru_input_table_value =
       ks::load(gru_input_table + (int64_t(token) * 3072 + strip * 8 + column_in_tile + 1024),
       reads_gru_input_table);
@@ -197,99 +196,93 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_16_ro
   ks::ProductTile<1, 2> z_sum_tile;
   ks::ProductTile<1, 2> r_sum_tile;
   ks::ProductTile<1, 2> n_sum_tile;
+  ks::Pack<float16, 8> gru_weight_hh_pack[2];
   const int32_t line = (thread & 31) >> 2;
   const int32_t term_warp = thread >> 5;
   const int32_t holder = thread & 3;
-  #pragma unroll 1
-  for (int32_t start = 0; start < 128; start += 64) {
-    ks::Pack<float16, 8> gru_weight_hh_pack[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    gru_weight_hh_pack[side] = ks::load_pack<8>(gru_weight_hh +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 1048576));
+  }
+  ks::Pack<float16, 8> gru_weight_hh_pack_2[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    gru_weight_hh_pack_2[side] = ks::load_pack<8>(gru_weight_hh +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+  }
+  ks::Pack<float16, 8> gru_weight_hh_pack_3[2];
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    gru_weight_hh_pack_3[side] = ks::load_pack<8>(gru_weight_hh +
+        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 2097152));
+  }
+  ks::Pack<float16, 8> h_in_pack[2][2];
+  #pragma unroll
+  for (int row_slot = 0; row_slot < 2; ++row_slot) {
+    const int32_t b = row_slot * 8 + line;
     #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-      gru_weight_hh_pack[step] = ks::load_pack<8>(gru_weight_hh +
-          (strip * 8192 + line * 1024 + gru_weight_hh_index * 8 + 1048576));
+    for (int side = 0; side < 2; ++side) {
+      h_in_pack[row_slot][side] = ks::load_pack<8>(h_in +
+          (row_slot * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8), b < batch);
     }
-    ks::Pack<float16, 8> gru_weight_hh_pack_2[2];
-    #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-      gru_weight_hh_pack_2[step] = ks::load_pack<8>(gru_weight_hh +
-          (strip * 8192 + line * 1024 + gru_weight_hh_index * 8));
-    }
-    ks::Pack<float16, 8> gru_weight_hh_pack_3[2];
-    #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-      gru_weight_hh_pack_3[step] = ks::load_pack<8>(gru_weight_hh +
-          (strip * 8192 + line * 1024 + gru_weight_hh_index * 8 + 2097152));
-    }
-    ks::Pack<float16, 8> h_in_pack[2][2];
+  }
+  #pragma unroll
+  for (int side = 0; side < 2; ++side) {
+    ks::Pack<float16, 8> z_sum_columns[1];
+    z_sum_columns[0] = gru_weight_hh_pack[side];
+    ks::Pack<float16, 8> z_sum_rows[2];
     #pragma unroll
     for (int row_slot = 0; row_slot < 2; ++row_slot) {
-      const int32_t b = row_slot * 8 + line;
-      #pragma unroll
-      for (int step = 0; step < 2; ++step) {
-        const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-        h_in_pack[row_slot][step] = ks::load_pack<8>(h_in +
-            (row_slot * 8192 + line * 1024 + gru_weight_hh_index * 8), b < batch);
-      }
+      z_sum_rows[row_slot] = h_in_pack[row_slot][side];
     }
-    #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      ks::Pack<float16, 8> z_sum_columns[1];
-      z_sum_columns[0] = gru_weight_hh_pack[step];
-      ks::Pack<float16, 8> z_sum_rows[2];
-      #pragma unroll
-      for (int row_slot = 0; row_slot < 2; ++row_slot) {
-        z_sum_rows[row_slot] = h_in_pack[row_slot][step];
-      }
-      z_sum_tile.add(z_sum_columns, z_sum_rows);
-      ks::Pack<float16, 8> r_sum_columns[1];
-      r_sum_columns[0] = gru_weight_hh_pack_2[step];
-      r_sum_tile.add(r_sum_columns, z_sum_rows);
-      ks::Pack<float16, 8> n_sum_columns[1];
-      n_sum_columns[0] = gru_weight_hh_pack_3[step];
-      n_sum_tile.add(n_sum_columns, z_sum_rows);
-    }
+    z_sum_tile.add(z_sum_columns, z_sum_rows);
+    ks::Pack<float16, 8> r_sum_columns[1];
+    r_sum_columns[0] = gru_weight_hh_pack_2[side];
+    r_sum_tile.add(r_sum_columns, z_sum_rows);
+    ks::Pack<float16, 8> n_sum_columns[1];
+    n_sum_columns[0] = gru_weight_hh_pack_3[side];
+    n_sum_tile.add(n_sum_columns, z_sum_rows);
   }
   z_sum_tile.put<12, false>(z_sum_of_warps + term_warp * 192);
   r_sum_tile.put<12, false>(r_sum_of_warps + term_warp * 192);
   n_sum_tile.put<12, false>(n_sum_of_warps + term_warp * 192);
   __syncthreads();  // every warp has left its sums
-  float z_sum_of_warps_value[8];
+  float z_sum_of_warps_value[16];
   #pragma unroll
-  for (int part = 0; part < 8; ++part) {
+  for (int part = 0; part < 16; ++part) {
     const int32_t n_sum_of_warps_offset = part * 192 + row_in_tile * 12 + column_in_tile;
     z_sum_of_warps_value[part] = ks::load_shared(z_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 16);
   }
-  float r_sum_of_warps_value[8];
+  float r_sum_of_warps_value[16];
   #pragma unroll
-  for (int part = 0; part < 8; ++part) {
+  for (int part = 0; part < 16; ++part) {
     const int32_t n_sum_of_warps_offset = part * 192 + row_in_tile * 12 + column_in_tile;
     r_sum_of_warps_value[part] = ks::load_shared(r_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 16);
   }
-  float n_sum_of_warps_value[8];
+  float n_sum_of_warps_value[16];
   #pragma unroll
-  for (int part = 0; part < 8; ++part) {
+  for (int part = 0; part < 16; ++part) {
     const int32_t n_sum_of_warps_offset = part * 192 + row_in_tile * 12 + column_in_tile;
     n_sum_of_warps_value[part] = ks::load_shared(n_sum_of_warps + n_sum_of_warps_offset, row_in_tile < 16);
   }
   auto z_sum_so_far = ks::Sum<float>::empty();
   #pragma unroll
-  for (int part = 0; part < 8; ++part) z_sum_so_far.add(z_sum_of_warps_value[part]);
+  for (int part = 0; part < 16; ++part) z_sum_so_far.add(z_sum_of_warps_value[part]);
   const float z_sum = z_sum_so_far.result();
   auto r_sum_so_far = ks::Sum<float>::empty();
   #pragma unroll
-  for (int part = 0; part < 8; ++part) r_sum_so_far.add(r_sum_of_warps_value[part]);
+  for (int part = 0; part < 16; ++part) r_sum_so_far.add(r_sum_of_warps_value[part]);
   const float r_sum = r_sum_so_far.result();
   auto n_sum_so_far = ks::Sum<float>::empty();
   #pragma unroll
-  for (int part = 0; part < 8; ++part) n_sum_so_far.add(n_sum_of_warps_value[part]);
+  for (int part = 0; part < 16; ++part) n_sum_so_far.add(n_sum_of_warps_value[part]);
   const float n_sum = n_sum_so_far.result();
   const float z = ks::sigmoid(float(gru_input_table_value) + z_sum);
   const float r = ks::sigmoid(float(gru_input_table_value_3) + r_sum);
   const float n = ks::tanh(float(gru_input_table_value_2) + r * n_sum);
-  ks::store<float16>(h_out + h_out_offset, float16((1.0f - z) * n + z * float(h_in_value)), stores_h_out);
+  ks::store<float16>(h_out + h_out_offset, float16((1.0f - z) * n + z * float(h_in_value)),
+      row_in_tile < batch);
 }
 
 // A block multiplies 32 rows (b) by 8 columns (g) on tensor cores, and its 8 warps split the terms.
@@ -339,23 +332,23 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_32_ro
   for (int32_t start = 0; start < 128; start += 64) {
     ks::Pack<float16, 8> gru_weight_hh_pack[2];
     #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-      gru_weight_hh_pack[step] = ks::load_pack<8>(gru_weight_hh +
+    for (int side = 0; side < 2; ++side) {
+      const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
+      gru_weight_hh_pack[side] = ks::load_pack<8>(gru_weight_hh +
           (strip * 8192 + line * 1024 + gru_weight_hh_index * 8 + 1048576));
     }
     ks::Pack<float16, 8> gru_weight_hh_pack_2[2];
     #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-      gru_weight_hh_pack_2[step] = ks::load_pack<8>(gru_weight_hh +
+    for (int side = 0; side < 2; ++side) {
+      const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
+      gru_weight_hh_pack_2[side] = ks::load_pack<8>(gru_weight_hh +
           (strip * 8192 + line * 1024 + gru_weight_hh_index * 8));
     }
     ks::Pack<float16, 8> gru_weight_hh_pack_3[2];
     #pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-      gru_weight_hh_pack_3[step] = ks::load_pack<8>(gru_weight_hh +
+    for (int side = 0; side < 2; ++side) {
+      const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
+      gru_weight_hh_pack_3[side] = ks::load_pack<8>(gru_weight_hh +
           (strip * 8192 + line * 1024 + gru_weight_hh_index * 8 + 2097152));
     }
     ks::Pack<float16, 8> h_in_pack[4][2];
@@ -363,27 +356,27 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_32_ro
     for (int row_slot = 0; row_slot < 4; ++row_slot) {
       const int32_t b_2 = band * 32 + row_slot * 8 + line;
       #pragma unroll
-      for (int step = 0; step < 2; ++step) {
-        const int32_t gru_weight_hh_index = start + term_warp * 8 + step * 4 + holder;
-        h_in_pack[row_slot][step] = ks::load_pack<8>(h_in + (int64_t(b_2) * 1024 + gru_weight_hh_index * 8),
+      for (int side = 0; side < 2; ++side) {
+        const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
+        h_in_pack[row_slot][side] = ks::load_pack<8>(h_in + (int64_t(b_2) * 1024 + gru_weight_hh_index * 8),
             b_2 < batch);
       }
     }
     #pragma unroll
-    for (int step = 0; step < 2; ++step) {
+    for (int side = 0; side < 2; ++side) {
       ks::Pack<float16, 8> z_sum_columns[1];
-      z_sum_columns[0] = gru_weight_hh_pack[step];
+      z_sum_columns[0] = gru_weight_hh_pack[side];
       ks::Pack<float16, 8> z_sum_rows[4];
       #pragma unroll
       for (int row_slot = 0; row_slot < 4; ++row_slot) {
-        z_sum_rows[row_slot] = h_in_pack[row_slot][step];
+        z_sum_rows[row_slot] = h_in_pack[row_slot][side];
       }
       z_sum_tile.add(z_sum_columns, z_sum_rows);
       ks::Pack<float16, 8> r_sum_columns[1];
-      r_sum_columns[0] = gru_weight_hh_pack_2[step];
+      r_sum_columns[0] = gru_weight_hh_pack_2[side];
       r_sum_tile.add(r_sum_columns, z_sum_rows);
       ks::Pack<float16, 8> n_sum_columns[1];
-      n_sum_columns[0] = gru_weight_hh_pack_3[step];
+      n_sum_columns[0] = gru_weight_hh_pack_3[side];
       n_sum_tile.add(n_sum_columns, z_sum_rows);
     }
   }

@@ -63,18 +63,24 @@ extern "C" __global__ void __launch_bounds__(128, 1) ngram_remainder_ragged_kern
     int32_t count
 ) {
   ks::wait_for_previous_kernel();  // programmatic dependent launch
-  ks::Pack<uint64_t, 2> bits_chunk[2];
+  int32_t live_elements[2];
   const int32_t block = blockIdx.x;
-  const int32_t thread = threadIdx.x;
   const int32_t left_in_row = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count) - int64_t(block) * 512,
       512), 0));
+  const int32_t thread = threadIdx.x;
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
-    const int32_t live_elements = int32_t(ks::elements_between(0,
+    live_elements[slot] = int32_t(ks::elements_between(0,
         ks::min<int32_t>(ks::max<int32_t>(left_in_row - thread * 2 - slot * 256, 0), 2)));
-    const bool has_elements = live_elements > 0;
+  }
+  bool has_elements[2];
+  #pragma unroll
+  for (int slot = 0; slot < 2; ++slot) has_elements[slot] = live_elements[slot] > 0;
+  ks::Pack<uint64_t, 2> bits_chunk[2];
+  #pragma unroll
+  for (int slot = 0; slot < 2; ++slot) {
     bits_chunk[slot] = ks::load_within<2>(bits, int64_t(block) * 512 + thread * 2 + slot * 256, count,
-        has_elements);
+        has_elements[slot]);
   }
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
@@ -84,15 +90,12 @@ extern "C" __global__ void __launch_bounds__(128, 1) ngram_remainder_ragged_kern
       new_remainder[v] = ks::floor_mod<int64_t>(int64_t(bits_chunk[slot][v]), divisor);
     }
     const int64_t remainder_offset = int64_t(block) * 512 + thread * 2 + slot * 256;
-    const int32_t live_elements = int32_t(ks::elements_between(0,
-        ks::min<int32_t>(ks::max<int32_t>(left_in_row - thread * 2 - slot * 256, 0), 2)));
-    const bool is_whole = live_elements > 2;
+    const bool is_whole = has_elements[slot] && live_elements[slot] == 3;
     ks::store_pack(remainder + remainder_offset, new_remainder, is_whole);
-    const bool has_elements = live_elements > 0;
-    if (has_elements && !is_whole) {
+    if (has_elements[slot] && !is_whole) {
       #pragma unroll
       for (int v = 0; v < 2; ++v) {
-        ks::store(remainder + remainder_offset + v, new_remainder[v], bool((live_elements >> v) & 1));
+        ks::store(remainder + remainder_offset + v, new_remainder[v], bool((live_elements[slot] >> v) & 1));
       }
     }
   }

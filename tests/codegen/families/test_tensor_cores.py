@@ -46,7 +46,7 @@ def test_any_sizes(tmp_path, device, dtype, static, cols, n):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_many_rows_and_columns(tmp_path, device):
-    x, w = whole(67, 32), whole(4400, 32)
+    x, w = whole(37, 64), whole(4400, 64)
     np.testing.assert_array_equal(on(device, product(tmp_path))(x, w), exact(x, w))
 
 
@@ -187,3 +187,18 @@ def test_the_stand_in_for_older_gpus_fills_the_same_fragments(tmp_path, device):
     x = whole(3, 8, 16, dtype=ml_dtypes.bfloat16)
     want = exact(x[:2], x[2]).reshape(2, 8, 4, 2).transpose(1, 2, 0, 3)
     np.testing.assert_array_equal(on(device, tmp_path / "both.yaml")(x), [want, want])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("bits", "offset"), [(2, 0), (4, -8), (4, -128), (8, -128)])
+def test_scaled_fields_are_rounded_once(tmp_path, device, dtype, bits, offset):
+    count, kind = 32 // bits, np.dtype(dtype)
+    weight = f"{dtype}(((w[o, k // {count}] >> {bits} * (k % {count}) & {2**bits - 1}) + {offset}) * s[o])"
+    body = f"y[r, o] = sum(x[r, k] * {weight} for k in range({count} * n))"
+    tensors = {"x": f"{dtype}[rows, {count} * n]", "w": "int32[cols, n]", "s": f"{dtype}[cols]"}
+    rng = np.random.default_rng(0)
+    w, s = rng.integers(-(2**31), 2**31, (20, 16), np.int32), rng.normal(size=20).astype(kind)
+    levels = (w[..., None] >> bits * np.arange(count) & 2**bits - 1).reshape(20, -1) + offset
+    got = on(device, product(tmp_path, body, **tensors))(np.eye(16 * count, dtype=kind), w, s)
+    np.testing.assert_array_equal(got.T, (levels * s[:, None].astype(np.float32)).astype(kind))

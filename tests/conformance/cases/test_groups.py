@@ -88,8 +88,8 @@ def test_a_listed_case_is_varied_until_each_of_its_launches_has_run():
     assert all(each == variant for each in others)
     program = program_for(spec, variant)
     calls = [{**trial.inputs.values, "sm_count": trial.case.sm_count or SM_COUNT} for trial in listed]
-    assert len(program.launches) == 8
-    too_costly = ("_16_rows", "_32_rows", "_64_rows")  # at these sizes, so the drawn cases run them
+    assert len(program.launches) == 7
+    too_costly = ("_16_rows", "_32_rows")  # at these sizes, so the drawn cases run them
     for launch in (each for each in program.launches if not any(map(each.kernel.count, too_costly))):
         assert any(holds(launch.when or launch.grid[0], each) and each["batch"] for each in calls)
 
@@ -149,3 +149,9 @@ def test_nested_sums_get_cases_of_bounded_work(spec_of):
     trials = [trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu"), [])]
     assert 32 < max(trial.inputs.values["n"] for trial in trials) < 100
     assert work_of(spec, {**trials[0].inputs.values, "n": 100}).long_steps == 100**3 + 100**2
+
+
+def test_the_large_cases_of_a_launch_shrink_to_fit_a_requirement_that_links_two_dims():
+    _, trials = planned("gemma4_ple_gather")
+    large = [trial.inputs.values for trial in trials if trial.case.name in ("5.launch0d", "5.launch1d")]
+    assert [each["batch"] * each["seq_len"] > 64 for each in large] == [True, True]

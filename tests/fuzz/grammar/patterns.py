@@ -181,6 +181,8 @@ def _thin_product(writer):
     if writer.is_plain:
         rows, columns = (writer.declare([each, "depth"], "input", half) for each in DIMS[:2])
         total = f"sum({rows}[a, k] * {columns}[b, k] {clauses}) + sum({rows}[a, k] ** 2 {clauses})"
+        level = f"{writer.declare(['width', 'depth'], 'input', 'int32')}[b, k // 8] >> 4 * (k % 8) & 15"
+        total += f" - sum({rows}[a, k] * {half}(({level}) * {columns}[b, 0]) {clauses})"
         return over, writer.stores(over, total)
     inner = ["j"] * writer.chance(0.2)
     clauses += "".join(f" {writer.clause(each, writer.small())}" for each in inner)
@@ -189,7 +191,9 @@ def _thin_product(writer):
 
     def total():
         column = writer.read([*order, *inner])
-        column = f"(int64({column}) & 15)" if writer.chance(0.2) else f"{half}({column})"
+        level = f"(int32({column}) >> 4 * (k % 8) & 15) - {writer.pick(0, 8, 200)}"
+        scaled = f"{half}(({writer.pick(level, f'{half}({column})')}) * {half}({writer.read(['b'])}))"
+        column = writer.pick(f"(int64({column}) & 15)", scaled, *[f"{half}({column})"] * 3)
         return f"sum({' * '.join(writer.shuffled([f'{half}({thin})', column]))} {clauses})"
 
     sums = [total() for _ in range(writer.pick(1, 1, 2))]
