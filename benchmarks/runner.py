@@ -20,6 +20,7 @@ from kernspec.runtime.cuda import nvrtc
 
 TIMEOUT = 240  # seconds for one contender, with its compile and its waits for the GPU
 _LIBRARIES = ("flashinfer-python", "fla-core")
+_SLOWEST = ("rollout", "decode step")  # to compile, so these rows go first
 
 
 def describe_machine(settings: Settings) -> dict[str, str]:
@@ -45,7 +46,7 @@ def refuse_unknown_knobs(names: Sequence[str], settings: Settings) -> None:
 
 def run_rows(worker: Worker, names: Sequence[str], settings: Settings) -> Iterator[Result]:
     """The device rows side by side, as each ends. Then the host rows, with no other process left."""
-    rows = sorted((name for name in names if name in ROWS), key=lambda name: not name.startswith("rollout"))
+    rows = sorted((name for name in names if name in ROWS), key=lambda name: not name.startswith(_SLOWEST))
     cores = 1 if settings.rehearsal else len(os.sched_getaffinity(0))
     with contextlib.ExitStack() as stack:
         idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
@@ -61,7 +62,6 @@ def run_rows(worker: Worker, names: Sequence[str], settings: Settings) -> Iterat
 
         threads = ThreadPoolExecutor(idle.qsize())
         stack.callback(threads.shutdown, cancel_futures=True)
-        # The rollouts take longest to compile, so they go first.
         yield from (each.result() for each in as_completed([threads.submit(measured, name) for name in rows]))
     yield from (_host_row(worker, name, settings) for name in names if name not in ROWS)
 

@@ -90,3 +90,15 @@ def test_a_mistake_in_one_kernel_leaves_the_other_specs_to_run(kernspec_cli, neg
     negate(kernel="{{ misspelt }}")
     rows = json.loads(kernspec_cli("test negate.yaml ngram_remainder --case 0.0 --json", status=1).out)
     assert [row["result"] for row in rows] == ["failed", "passed"]
+
+
+def test_a_kernel_that_no_case_launched_gets_a_note(kernspec_cli, negate):
+    stages = """\
+kernel:
+  - {template: negate.cu.j2, grid: 1, block: 64}
+  - {template: negate.cu.j2, grid: 1, block: 64, when: n > 64}
+"""
+    negate(SPEC.partition("kernel:")[0] + stages)
+    command = "test negate.yaml --device cpu --cases 2"
+    assert json.loads(kernspec_cli(f"{command} --json").out)[0]["unlaunched"] == ["negate_stage2_kernel"]
+    assert "no case launched negate_stage2_kernel" in kernspec_cli(command).err
