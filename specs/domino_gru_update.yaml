@@ -50,6 +50,18 @@ tests:
     h_in: [-1, 1]
   cases:
     real_size: {batch: 2, gru_dim: 1024, vocab: 5, token_stride: 3}
+    # A row of infinite weights saturates its own gate. No padded term of the row before may see it.
+    saturated: &saturated
+      Id: int64
+      gru_dim: 33
+      batch: 3
+      ranges: {h_in: [0.25, 1]}
+      setup: gru_weight_hh[1:2 * gru_dim:2] = np.inf
+    saturated_12: {<<: *saturated, batch: 12}
+    saturated_40: {<<: *saturated, batch: 40}
+    saturated_wide: &wide {<<: *saturated, Id: int32, gru_dim: 129}
+    saturated_wide_12: {<<: *wide, batch: 12}
+    saturated_wide_40: {<<: *wide, batch: 40}
 workloads:
   batch_1: &step
     Id: int32

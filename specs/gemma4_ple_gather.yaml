@@ -44,6 +44,11 @@ tests:
     audio_token_id: [-1, vocab + 2]
   cases:
     gemma: {batch: 2, seq_len: 3, max_batch: 3, max_seq: 4, vocab: 9, layers: 35, hidden: 256}
+    # Rows this short go through tiles, and these sequences fill several.
+    short_rows: &short {batch: 2, seq_len: 520, max_batch: 2, max_seq: 4200, vocab: 9, layers: 3, hidden: 7}
+    short_rows_odd: {<<: *short, seq_len: 521}
+    single_columns: {<<: *short, seq_len: 4104, layers: 2, hidden: 1}
+    single_columns_odd: {<<: *short, seq_len: 4105, layers: 2, hidden: 1}
     worked:
       input_ids: [[1], [0]]
       ple_table: [[1, 2], [3, 4]]

@@ -70,6 +70,15 @@ tests:
   cases:
     real_size: {rows: 5, batch: 3, pool_topk: 512, kpool: 4, always_select_tail: true, packed: false}
     real_size_packed: {rows: 5, batch: 3, pool_topk: 512, kpool: 4, always_select_tail: true, packed: true}
+    few_selected:
+      Length: int32
+      rows: 300
+      batch: 40
+      pool_topk: 7
+      kpool: 3
+      always_select_tail: true
+      packed: true
+      ranges: {pool_ids: [-4, 0]}
 workloads:
   prefill:
     Length: uint32

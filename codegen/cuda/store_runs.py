@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from kernspec.codegen.cuda.covering import Stretch, stretch_of
 from kernspec.codegen.cuda.placement import pack_start
 from kernspec.codegen.ir import integers, logic
-from kernspec.codegen.ir.chunks import Element, InPack
+from kernspec.codegen.ir.chunks import Element, InPack, without_implied
 from kernspec.codegen.ir.effects import Effect, Loop, Store
 from kernspec.codegen.ir.nodes import FALSE, Index, IndexValue, Less, Node, Quotient, Run, Sum, constant, walk
 from kernspec.codegen.ir.rewrite import at_steps
@@ -94,7 +94,11 @@ def _run(block: Sequence[tuple[Store, Stretch]]) -> StoreRun | None:
         return None
     elements, conditions = tuple(common.indices), [store.active for store, _ in block]
     is_whole = logic.all_of(
-        *(_throughout(part, elements) for each in conditions for part in logic.parts_of(each))
+        *(
+            _throughout(part, elements)
+            for each in conditions
+            for part in logic.parts_of(without_implied(each))
+        )
     )
     if is_whole == FALSE:
         return None

@@ -7,7 +7,14 @@ every kernel:
 every formula:
   "is_first: member == 0": &group every thread of the group has the row's result, and would store the same
   "is_first -> true": *group
-  "is_real_row -> true": a spare group repeats the last row, and would store the same
+  "is_real_row -> true": &spare a spare group repeats the last row, and would store the same
+  "is_first: holder == 0": *group
+  "is_first: column_in_tile == 0": *group
+  "is_real_row: row < batch -> row <= batch": *spare
+  "is_real_row: row < int64_t(batch) * 4 -> row <= int64_t(batch) * 4": *spare
+  "live_elements > 0 -> live_elements >= 0": &masked each element is tested again
+  "live_elements[slot] > 0 -> live_elements[slot] >= 0": *masked
+  "for: start < 17 -> start <= 17": a turn that starts at the end has no term
   "if: block > 0 -> block >= 0": &first the first block then adds up no totals
   "if: block > 0 -> true": *first
   "if: start > 0 -> start >= 0": &more one more barrier
@@ -25,14 +32,22 @@ compute_ngram_row_ids:
   "reads_token_history: order > 3": *dropped
   "stores_next_token_history: head == 0": &history other heads then store the same history
   "stores_next_token_history: first_pack == 0": *history
-  "store next_token_history: first_pack == 0": *history
 domino_correct_step:
   "last: is_float -> true": the scores are floats
   "precedes: Highest -> true": this is an argmax
+domino_gru_update:
+  "reads_gru_input_table: b < batch": &unstored the load stays inside its tensor, and its point stores nothing
+  "reads_gru_input_table: row_in_tile < batch": *unstored
+  "reads_gru_input_table: g < 33": *unstored
+  "reads_gru_input_table: member < 4": *unstored
+  "reads_gru_input_table: reads_h_in -> true": *unstored
+  "reads_gru_input_table: reads_gru_weight_hh -> true": *unstored
+  "reads_gru_weight_hh: g < 33": *unstored
+  "reads_gru_weight_hh: (g < 33) -> true": *unstored
 domino_remap_pool_slots:
   "load pool_candidate_ids: is_real -> true": the load stays inside its tensor, and the stores test it again
   "load pool_candidate_ids: n >= 1 -> true": the load stays inside its tensor, and the stores test it again
-  "load pool_candidate_ids: n < valid_counts_value[slot]": the load stays inside its tensor, and the stores test it again
+  "load pool_candidate_ids: n < valid_counts_value": the load stays inside its tensor, and the stores test it again
   "load pool_candidate_ids: slot >= 0 -> true": &clamped the slot has been clamped to the pool
   "load pool_candidate_ids: slot < pool_size": *clamped
 domino_rollout:
@@ -64,14 +79,11 @@ domino_rollout:
   "wave_rows: int(gridDim.x) - recur_tasks": *waves
   "wave_rows: (int(gridDim.x) - recur_tasks) / (update_tiles + update_rows * pool_tiles)": *waves
 domino_select_first_proposal:
-  "store draft_token_ids: k == 0": other threads then store the same value
   "store draft_token_ids: member == 0": other threads then store the same value
   "last: is_float -> true": the scores are floats
   "precedes: Highest -> true": this is an argmax
 embedding_lookup:
-  "reads_audio_embeds: is_real -> true": &past the load stays inside its tensor, and a point past the end stores nothing
-  "reads_scales: is_real -> true": *past
-  "load embedding_table: is_real -> true": *past
+  "reads_embedding_table: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
   "reads_image_embeds: token == image_token_id -> true": *dropped
   "reads_image_embeds: token[slot] == image_token_id -> true": *dropped
   "reads_audio_embeds: token == audio_token_id -> true": *dropped
@@ -81,9 +93,22 @@ embedding_lookup:
   "load embedding_table: !output_test -> true": *dropped
   "image_token_id >= 0 -> true": &negative the load and the choice each test it, and a negative token gives zeros
   "audio_token_id >= 0 -> true": *negative
+  "(image_token_id >= 0) -> true": *negative
+  "(audio_token_id >= 0) -> true": *negative
+  "reads_image_embeds: (token == image_token_id) -> true": *dropped
+  "reads_image_embeds: (token[slot][v] == image_token_id) -> true": *dropped
+  "reads_audio_embeds: (token == audio_token_id) -> true": *dropped
+  "reads_audio_embeds: (token[slot][v] == audio_token_id) -> true": *dropped
+  "reads_embedding_table: !output_test -> true": *dropped
 gemma4_ple_gather:
-  "output_buffer_part < max_batch": the call keeps each place inside the slab
-  "output_buffer_part < max_seq": a remainder is below its divisor
+  "ks::quotient_by(place, max_seq, max_seq_reciprocal) < max_batch": &slab the call keeps each place inside the slab
+  "(ks::quotient_by(place, max_seq, max_seq_reciprocal) < max_batch) -> true": *slab
+  "int32_t(ks::remainder_by(place, max_seq, max_seq_reciprocal)) < max_seq": &remainder a remainder is below its divisor
+  "(int32_t(ks::remainder_by(place, max_seq, max_seq_reciprocal)) < max_seq) -> true": *remainder
+  "output_buffer_part < max_batch": *slab
+  "output_buffer_part < max_seq": *remainder
+  "(output_buffer_part < max_batch) -> true": *slab
+  "(output_buffer_part < max_seq) -> true": *remainder
 kpool_expand_topk:
   "load cache_lengths: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
   "load input_row_offsets: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing

@@ -90,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(128, 1) ngram_remainder_ragged_kern
       new_remainder[v] = ks::floor_mod<int64_t>(int64_t(bits_chunk[slot][v]), divisor);
     }
     const int64_t remainder_offset = int64_t(block) * 512 + thread * 2 + slot * 256;
-    const bool is_whole = has_elements[slot] && live_elements[slot] == 3;
+    const bool is_whole = live_elements[slot] == 3;
     ks::store_pack(remainder + remainder_offset, new_remainder, is_whole);
     if (has_elements[slot] && !is_whole) {
       #pragma unroll
