@@ -83,7 +83,6 @@ domino_select_first_proposal:
   "last: is_float -> true": the scores are floats
   "precedes: Highest -> true": this is an argmax
 embedding_lookup:
-  "reads_embedding_table: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
   "reads_image_embeds: token == image_token_id -> true": *dropped
   "reads_image_embeds: token[slot] == image_token_id -> true": *dropped
   "reads_audio_embeds: token == audio_token_id -> true": *dropped
@@ -107,8 +106,6 @@ gemma4_ple_gather:
   "(int32_t(ks::remainder_by(place, max_seq, max_seq_reciprocal)) < max_seq) -> true": *remainder
   "output_buffer_part < max_batch": *slab
   "output_buffer_part < max_seq": *remainder
-  "(output_buffer_part < max_batch) -> true": *slab
-  "(output_buffer_part < max_seq) -> true": *remainder
 kpool_expand_topk:
   "load cache_lengths: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
   "load input_row_offsets: is_real -> true": the load stays inside its tensor, and a point past the end stores nothing
