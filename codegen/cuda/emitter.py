@@ -158,7 +158,7 @@ class Emitter:
         else:
             base = self.names.of(tensor.name, tensor.label or tensor.name)
             self.tables[base] = tensor
-        start, slot = _slot_apart(offset)
+        start, slot = _split_off_slot(offset)
         if start != ZERO:
             self._wishes.setdefault(start, self._wishes[offset])
             base += f" + {self.code(start).at_least(spelling.Precedence.PRODUCT)}"
@@ -407,7 +407,7 @@ class Emitter:
         self.scopes.open[-1].values[node] = Code(name)
 
 
-def _slot_apart(offset: Node) -> tuple[Node, Node]:
+def _split_off_slot(offset: Node) -> tuple[Node, Node]:
     """Where an offset in a loop may wrap, the compiler would keep an address for each slot of it."""
     form = Linear.of((offset, 1))
     slots = [e for e in form.terms if isinstance(e, IndexValue) and e.index.run in (Run.UNROLLED, Run.SHORT)]

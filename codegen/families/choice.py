@@ -60,10 +60,10 @@ def schedule(job: Job, first_part: int = 1) -> list[Kernel]:
         kernels += _with_buffers(schedule(part), buffers)
     on_cores, when = _on_tensor_cores(job)
     others = _one_level(job.only_when(logic.negate(when))) if when != TRUE else []
-    return [*kernels, *on_cores, *(each for each in others if not _needs_more_rows(each, when))]
+    return [*kernels, *on_cores, *(each for each in others if not _is_never_launched(each, when))]
 
 
-def _needs_more_rows(kernel: Kernel, on_cores: Node) -> bool:
+def _is_never_launched(kernel: Kernel, on_cores: Node) -> bool:
     """Whether no call launches it, as tensor cores take all those with more than one row."""
     if not (isinstance(on_cores, Less) and on_cores.left == ONE and kernel.launch.when) or kernel.buffers:
         return False

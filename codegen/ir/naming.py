@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from kernspec.codegen.ir.chunks import Chunk
+from kernspec.codegen.ir.chunks import Chunk, InPack
 from kernspec.codegen.ir.effects import Effect, Formula, Loop, flatten, nodes_of
 from kernspec.codegen.ir.nodes import Assume, Convert, Node, walk
 from kernspec.codegen.ir.reductions import Combined, Scan
@@ -37,10 +37,12 @@ def wishes(
         name, stem = found.get(node, ("own", "own"))
         if node in names:
             name = stem = names[node]
+        elif isinstance(node, InPack):
+            name = "is_live"
         elif isinstance(node, Scan) and node.term.dtype is BOOL:
             name = f"{names.get(node.term, stem)}_count"
         elif isinstance(node, Combined):
-            name = f"{stem}_{node.combiner.name}"
+            name = f"{stem.removesuffix(f'_{node.combiner.name}')}_{node.combiner.name}"
         named[node] = name
         if isinstance(node, Assume | Convert):  # it is often spelled as its operand
             found[node.operand] = (name, stem) if node in names else found.get(node.operand, (name, stem))

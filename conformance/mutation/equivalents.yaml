@@ -40,8 +40,7 @@ domino_gru_update:
   "reads_gru_input_table: row_in_tile < batch": *unstored
   "reads_gru_input_table: g < 33": *unstored
   "reads_gru_input_table: member < 4": *unstored
-  "reads_gru_input_table: reads_h_in -> true": *unstored
-  "reads_gru_input_table: reads_gru_weight_hh -> true": *unstored
+  "reads_gru_input_table: is_live -> true": *unstored
   "reads_gru_weight_hh: g < 33": *unstored
   "reads_gru_weight_hh: (g < 33) -> true": *unstored
 domino_remap_pool_slots:
