@@ -1,4 +1,4 @@
-// Arithmetic on 16-bit floats, two an instruction where the GPU has one, and on the bit fields of packed weights.
+// Arithmetic on pairs of 16-bit floats, and on the bit fields of packed weights.
 namespace ks {
 
 // `a * b + c`, rounded once if the product or the sum is exact in a float.
@@ -71,7 +71,8 @@ KS_FN Pack<T, N> fields_as(Pack<Field, N> fields, uint32_t mask, int offset) {
 #ifdef __CUDA_ARCH__
     const int bytes = low.shift / 8 | (4 + high.shift / 8) << 8;
     uint32_t bits = __byte_perm(low.word >> low.shift % 8, high.word >> high.shift % 8, bytes);
-    asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask * 0x10001), "r"(base));  // bits & mask | base
+    // bits & mask | base
+    asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask * 0x10001), "r"(base));
 #else
     const uint32_t bits = (low.word >> low.shift & mask) | (high.word >> high.shift & mask) << 16 | base;
 #endif

@@ -321,7 +321,9 @@ PATTERNS = {
     ),
     "product": Pattern(_product, ((6, 16, 70), (3, 24, 9), (1, 13, 33), (4, 8, 290))),
     "thin product": Pattern(
-        _thin_product, ((5, 16, 40), (11, 9, 32), (18, 8, 64), (33, 8, 32), (3, 13, 35)), sm_count=1
+        _thin_product,
+        ((5, 16, 96), (11, 9, 32), (18, 8, 64), (33, 8, 32), (3, 13, 35), (2, 8, 40)),
+        sm_count=1,
     ),
     "chain": Pattern(_chain, ((2, 1, 1), (1, 1, 1), (0, 1, 1))),
     "levels": Pattern(_levels, ((3, 40, 1), (18, 21, 1), (2, 64, 1))),
