@@ -127,9 +127,12 @@ class Writer:
                     out.line(
                         text.leave_partial(out.buffer(buffer, state.of, is_written=True), out.state(state))
                     )
-                case TakePartials(state, buffer, first, count):
-                    source = out.buffer(buffer, state.of)
-                    out.line(text.take_partials(source, out.code(first), out.code(count), out.state(state)))
+                case TakePartials(states, buffers, first, count):
+                    sources = [
+                        out.buffer(each, state.of) for state, each in zip(states, buffers, strict=True)
+                    ]
+                    targets = list(map(out.state, states))
+                    out.line(text.take_partials(sources, out.code(first), out.code(count), targets))
                 case ScanWarp(shared, tile):
                     self._scan_warp(shared, tile)
                 case ScanBlock(shared, tile, carry):

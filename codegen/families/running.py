@@ -239,7 +239,7 @@ class _AlongRows(_Tiles):
 
     def take(self, states: Sequence[State]) -> Iterator[KernelEffect]:
         first, part = integers.multiply(self.group.row, self.group.blocks), self.group.part
-        yield from (TakePartials(state, self._buffer(at), first, part) for at, state in enumerate(states))
+        yield TakePartials(tuple(states), tuple(map(self._buffer, range(len(states)))), first, part)
         yield from merge_in_block(states, self.group.in_block, fills_block=True)
 
     def _buffer(self, number: int) -> Buffer:

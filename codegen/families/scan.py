@@ -141,9 +141,11 @@ class _Schedule:
         carries = {node: State(node) for node in walk(roots) if isinstance(node, Scan)}
         body: list[KernelEffect] = [Fetch(tuple(loads_before(roots, carries)))]
         if carries and self.has_several != FALSE:
-            taking = [TakePartials(carry, self.buffers[node], ZERO, BLOCK) for node, carry in carries.items()]
+            taking = TakePartials(
+                tuple(carries.values()), tuple(self.buffers[node] for node in carries), ZERO, BLOCK
+            )
             is_due = logic.all_of(integers.equal(IndexValue(self.start), ZERO), integers.less(ZERO, BLOCK))
-            body += when(is_due, [*taking, *merge_in_block(list(carries.values()), constant(self.threads))])
+            body += when(is_due, [taking, *merge_in_block(list(carries.values()), constant(self.threads))])
         if carries:
             body.append(Barrier("every warp has read the last tile's totals", between=self.start))
         for scans in rounds(roots, carries):

@@ -164,8 +164,8 @@ class LeavePartial:
 class TakePartials:
     """Share the states that `count` blocks of an earlier kernel left among this block's threads."""
 
-    state: State
-    buffer: Buffer
+    states: tuple[State, ...]
+    buffers: tuple[Buffer, ...]
     first: Node
     count: Node
 

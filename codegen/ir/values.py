@@ -40,7 +40,8 @@ def cast(value: Value, dtype: DType) -> Node:
 
 def bitcast(value: Value, dtype: DType) -> Node:
     def of_node(source: Node) -> Node:
-        if dtype.size == 1 and casts.may_copy(source, FLOAT8_E8M0FNU):  # a read, which outside is a wider 0
+        # A read of this dtype is a wider 0 outside its tensor, and only that where it is sure to be outside.
+        if dtype.size == 1 and (casts.may_copy(source, FLOAT8_E8M0FNU) or source == constant(0, FLOAT32)):
             source = casts.convert(source, FLOAT8_E8M0FNU)
         is_other_size = source.dtype.size != dtype.size or (
             dtype.is_float and (source.dtype is FLOAT4_E2M1FN) != (dtype is FLOAT4_E2M1FN)

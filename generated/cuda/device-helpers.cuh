@@ -849,10 +849,12 @@ KS_FN void leave_partial(uint64_t* partials, int64_t block, State state) {
 }
 
 // Share the results of `count` blocks of the last kernel among this block's threads, which then merge them.
-template <class State>
-KS_FN void take_partials(const uint64_t* partials, int64_t first, int count, State& state) {
+// One loop serves all the states, so that their loads overlap.
+template <int N, class... State>
+KS_FN void take_partials(const uint64_t* const (&partials)[N], int64_t first, int count, State&... states) {
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
-    state.merge(reinterpret_cast<const Parcel*>(partials)[first + i].get<State>());
+    const uint64_t* const* next = partials;
+    (states.merge(reinterpret_cast<const Parcel*>(*next++)[first + i].get<State>()), ...);
   }
 }
 

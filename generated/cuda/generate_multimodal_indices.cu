@@ -135,8 +135,8 @@ extern "C" __global__ void __launch_bounds__(256, 1) generate_multimodal_indices
           (before_block * 4 + int64_t(start) * 4 + warp * 512 + lane * 4 + slot * 128), is_real);
     }
     if (start == 0 && block > 0) {
-      ks::take_partials(is_image_count_partials, 0, block, is_image_count_so_far);
-      ks::take_partials(is_audio_count_partials, 0, block, is_audio_count_so_far);
+      ks::take_partials({is_image_count_partials, is_audio_count_partials}, 0, block, is_image_count_so_far,
+          is_audio_count_so_far);
       ks::merge_in_warp(256, is_image_count_so_far, is_audio_count_so_far);
       ks::publish(is_image_count_of_warp, is_image_count_so_far);
       ks::publish(is_audio_count_of_warp, is_audio_count_so_far);
@@ -300,8 +300,8 @@ extern "C" __global__ void __launch_bounds__(512, 1) generate_multimodal_indices
       input_ids_value[slot] = ks::load(input_ids + pack, is_real);
     }
     if (start == 0 && block > 0) {
-      ks::take_partials(is_image_count_partials, 0, block, is_image_count_so_far);
-      ks::take_partials(is_audio_count_partials, 0, block, is_audio_count_so_far);
+      ks::take_partials({is_image_count_partials, is_audio_count_partials}, 0, block, is_image_count_so_far,
+          is_audio_count_so_far);
       ks::merge_in_warp(512, is_image_count_so_far, is_audio_count_so_far);
       ks::publish(is_image_count_of_warp, is_image_count_so_far);
       ks::publish(is_audio_count_of_warp, is_audio_count_so_far);

@@ -24,6 +24,7 @@ SM_COUNT = 4  # each holds one block at a time, the fewest that a GPU can promis
 PATIENCE = 50_000_000  # steps without progress before a checked run reports a hang
 
 _PATIENCE_PER_ELEMENT = 256
+_PATIENT_THREADS = 256  # a larger block gets more, since each of its threads takes every step of a loop
 
 
 def load(program: Program, checked: bool = False) -> Module:
@@ -79,6 +80,7 @@ class Module:
             return
         job.checked, job.either_store_wins = True, launch.either_store_wins
         job.image, job.image_bytes, job.place = self._address, self._image_bytes, self._variables.place
+        patience *= max(math.prod(block) // _PATIENT_THREADS, 1)
         job.patience = patience + _PATIENCE_PER_ELEMENT * sum(region.elements for region in regions)
         isolation = Isolation(regions)
         try:

@@ -2,8 +2,9 @@
 
 import functools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import yaml
 
 FAMILIES = ("map", "reduce", "scan", None)  # None leaves `template` out
@@ -67,6 +68,18 @@ class Call:
 
     def dtype_of(self, argument):
         return self.dtypes.get(argument.dtype, argument.dtype)
+
+    def __reduce__(self):
+        """An array with a dim past 2^31 repeats one row, which a pickle would write out each time."""
+        vast = {name: each for name, each in self.inputs.items() if np.size(each) >= 2**31}
+        inputs = self.inputs | {name: each[0] for name, each in vast.items()}
+        shapes = {name: each.shape for name, each in vast.items()}
+        return _unpickled_call, (replace(self, inputs=inputs).__dict__, shapes)
+
+
+def _unpickled_call(fields, shapes):
+    vast = {name: np.broadcast_to(fields["inputs"][name], shape) for name, shape in shapes.items()}
+    return Call(**fields | {"inputs": fields["inputs"] | vast})
 
 
 @dataclass(frozen=True)

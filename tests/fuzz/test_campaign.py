@@ -2,17 +2,19 @@
 
 import ast
 import collections
+import pickle
 import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.formulas import DEVICES
 from tests.fuzz import product, report
 from tests.fuzz.__main__ import main
 from tests.fuzz.campaign import Tally, constructs_of, try_case, try_each
-from tests.fuzz.case import FAMILIES
+from tests.fuzz.case import FAMILIES, Call
 from tests.fuzz.grammar import patterns
 from tests.fuzz.grammar.author import every_rule
 from tests.fuzz.grammar.cases import LARGE, LARGE_PERIOD, aim_of, draw
@@ -100,3 +102,11 @@ def test_only_the_adapter_imports_private_modules_and_the_oracle_imports_none():
         modules = {getattr(each, "module", None) or name.name for each in imports for name in each.names}
         ours = {each for each in modules if each.startswith("kernspec")}
         assert ours <= ({"kernspec"} if path.parent == HERE else set()), path
+
+
+def test_a_call_with_a_dim_past_32_bits_can_leave_its_worker():
+    vast = np.broadcast_to(np.int8([1, 2]), (2**31, 2))
+    saved = pickle.dumps(Call({"vast": 2**31}, {"x": vast, "scale": 3}))
+    assert len(saved) < 1000
+    inputs = pickle.loads(saved).inputs
+    assert (inputs["x"].shape, inputs["x"][-1].tolist(), inputs["scale"]) == (vast.shape, [1, 2], 3)

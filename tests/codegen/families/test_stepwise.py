@@ -292,3 +292,15 @@ def test_a_long_reduction_after_a_loop_is_split_over_blocks(tmp_path, device):
     assert "_round_1_kernel" in build_program(load_spec(path), Variant()).source
     x = whole(2, 40000)
     assert on(device, path)(x).tolist() == (x > x[:, 1:2] - x[:, :1]).sum(1).tolist()
+
+
+def test_a_large_block_that_reads_nothing_new_for_many_steps_is_no_hang(tmp_path):
+    body = """\
+total = 0
+for step in range(steps):
+    best = topk((x[k] * step for k in range(n - step)), 1)
+    total += topk(best, 3)[0] + best[0]
+y[r] = total
+"""
+    path = write_spec(tmp_path, body, {"x": "int32[n]", "steps": "int32"}, {"y": "int64[1]"}, {"r": 1})
+    assert on("cpu", path, sm_count=132)(np.arange(24, dtype=np.int32), 20)[0] == sum(range(4, 23))

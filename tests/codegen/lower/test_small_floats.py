@@ -55,6 +55,8 @@ def test_every_code_is_read_and_copied(tmp_path, device, name):
     [
         ("x[i + 99]", 0),
         ("x[i - 1] > 0", 0),
+        ("bitcast(x[i - 1], uint8)", 0),
+        ("bitcast(x[-1], uint8)", 0),
         ("sum(x[k] for k in range(n))", 37 * 2.0**-127),
         ("float8_e8m0fnu(0)", 2.0**-127),
     ],
