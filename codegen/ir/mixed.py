@@ -153,12 +153,16 @@ def apply_to_bits(function: Callable[[Node], Node], operand: Typed) -> Node:
     return _joined(cases, cases[0].value.dtype)
 
 
-def reduced(term: Mixed, reduce: Callable[[Node], Node], are_all: Callable[[Node], Node]) -> Typed:
-    """A reduction in the widest type among its terms. `are_all` tells whether a condition holds for each."""
+def reduced(term: Mixed, reduce: Callable[[Node], Node], are_all: Callable[[Node, bool], Node]) -> Typed:
+    """A reduction in the widest type among its terms.
+
+    `are_all` tells whether a condition holds for each, and is given whether to say so where there are none.
+    """
     result: Typed = reduce(term.as_float if term.has_float else _joined(term.cases, _widest(term.cases)))
     for count in reversed(range(1, len(term.cases))):
         cases = term.cases[:count]
-        are_narrow = are_all(logic.any_of(*(case.when for case in cases)))
+        is_whole_power = term.is_power and term.cases[count].value.dtype.is_float
+        are_narrow = are_all(logic.any_of(*(case.when for case in cases)), is_whole_power)
         result = select(are_narrow, reduce(_joined(cases, _widest(cases))), result)
     return replace(result, is_power=term.is_power) if isinstance(result, Mixed) else result
 

@@ -116,12 +116,10 @@ def reduce(combiner: Combiner, index: Index, keep: Node, term: Typed) -> Typed:
     if isinstance(term, Node):
         return _reduce(combiner, index, keep, term)
 
-    is_whole = logic.any_of(*(case.when for case in mixed.integer_cases(term)))
-
-    def are_all(condition: Node) -> Node:
+    def are_all(condition: Node, of_none: bool) -> Node:
         if index not in condition.indices and not combiner.is_extreme:
             return condition
-        if term.is_power and condition == is_whole:  # so that no terms give an integer
+        if of_none:
             return _reduce(ALL, index, keep, condition)
         holds = _reduce(ALL, index, keep, condition) if index in condition.indices else condition
         return logic.all_of(_reduce(ANY, index, keep, TRUE), holds)
@@ -146,7 +144,7 @@ def scan_of(combiner: Combiner, term: Typed, over: tuple[Index, ...]) -> Typed:
     if isinstance(term, Node):
         return scan(combiner, term, over)
 
-    def are_all(condition: Node) -> Node:
+    def are_all(condition: Node, _: bool) -> Node:
         return (
             integers.equal(scan(SUM, logic.negate(condition), over), ZERO) if condition.indices else condition
         )

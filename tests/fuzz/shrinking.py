@@ -40,7 +40,7 @@ def shrink(case, finding, device="cpu", rewrite=None, most_tries=MOST_TRIES):
 def _shown(case, finding, device, rewrite):
     try:
         findings = Trial(case, device, rewrite).run().findings
-    except (MeaninglessError, AttributeError, KeyError, TypeError):  # it has put a list where a number goes
+    except (MeaninglessError, AttributeError, LookupError, TypeError):  # as for a list where a number goes
         return None
     return next(
         (each for each in findings if (each.kind, each.tensor) == (finding.kind, finding.tensor)), None

@@ -227,6 +227,8 @@ def reduce(kind, terms, types, sources, is_known):
     if not (is_known and all(term.is_known for _, term in terms)):
         is_free = kind in ("sum", "prod") and widest(types) in FLOATS
         return undetermined(types if kind in KEEP_THE_TYPE else ONLY[INT64], sources | FREE * is_free)
+    if not terms and kind in ("sum", "prod") and len(types) > 1:
+        return undetermined(types, sources)  # its type is that of a term which was never worked out
     result = REDUCTIONS[kind](terms, types, sources)
     if kind in KEEP_THE_TYPE and any(term.whole for _, term in terms):
         wholes = [(k, term.whole or term) for k, term in terms]
