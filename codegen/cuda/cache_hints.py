@@ -18,6 +18,7 @@ class CacheHints:
     kept: frozenset[Node] = frozenset()  # loads that should stay in the cache
     last: frozenset[Node] = frozenset()  # loads of what no later pass needs; with any, stores leave it too
     ahead: frozenset[Node] = frozenset()  # loads whose next step should be on its way
+    fills_registers: bool = False  # with what it loads, so a mask is better worked out again than kept
 
 
 def streaming_loads(roots: Iterable[Node]) -> frozenset[Node]:

@@ -55,7 +55,13 @@ _LONGEST_UNNAMED = 90  # characters
 
 class Emitter:
     def __init__(
-        self, roots: Iterable[Node], notes: Notes, wishes: Mapping[Node, str], names: Names, origins: Origins
+        self,
+        roots: Iterable[Node],
+        notes: Notes,
+        wishes: Mapping[Node, str],
+        names: Names,
+        origins: Origins,
+        hints: CacheHints,
     ) -> None:
         self._wishes = dict(wishes)
         self.notes = notes
@@ -65,12 +71,14 @@ class Emitter:
         self.params: dict[Param, str] = {}
         self.tables: dict[str, Tensor] = {}
         self.arrays: dict[str, Tensor] = {}  # in shared memory
-        self.hints = CacheHints()
+        self.hints = hints
         self._state_loops: dict[State, list[Index]] = {}  # those over which a state is an array
         roots = list(roots)
         nodes = list(walk(roots))
         self._uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
-        self._costly = _costly_to_repeat(roots, nodes) | _masks_of_slots(nodes)
+        self._costly = _costly_to_repeat(roots, nodes)
+        if not hints.fills_registers:
+            self._costly |= _masks_of_slots(nodes)
 
     def code(self, root: Node) -> Code:
         codes: dict[Node, Code] = {}
@@ -438,8 +446,7 @@ def _costly_to_repeat(roots: Sequence[Node], nodes: Sequence[Node]) -> set[Node]
 
 def _masks_of_slots(nodes: Sequence[Node]) -> set[Node]:
     """Which elements of each ragged pack are live. Nearly every loop over the slots needs that."""
-    tests = (node for node in nodes if isinstance(node, InPack))
-    masks = (each for test in tests for each in (test.mask, *test.implied))
+    masks = (node.mask for node in nodes if isinstance(node, InPack))
     return {each for each in masks if each.args and any(index.is_unrolled for index in each.indices)}
 
 

@@ -134,8 +134,8 @@ class Job:
         verify_kernel(effects)
         self._check_room(shared_arrays(effects))
         every = list(nested_effects(effects))
-        out = self._emitter(every)
-        out.hints, out.in_lockstep = hints or CacheHints(), in_lockstep
+        out = self._emitter(every, hints or CacheHints())
+        out.in_lockstep = in_lockstep
         Writer(out).kernel(effects)
         name = f"{self.name}{suffix}_kernel"
         params = sorted(
@@ -172,7 +172,7 @@ class Job:
             " ".join(about.split()),
         )
 
-    def _emitter(self, effects: Sequence[KernelEffect]) -> StepwiseEmitter:
+    def _emitter(self, effects: Sequence[KernelEffect], hints: CacheHints) -> StepwiseEmitter:
         stores = [store for each in effects if isinstance(each, Stores) for store in each.effects]
         stores += [each.store for each in effects if isinstance(each, Update)]
         roots = [each.condition for each in effects if isinstance(each, Leave)] + nodes_of(stores)
@@ -194,7 +194,7 @@ class Job:
         for each in effects:
             if isinstance(each, PutState | GetState | LeaveState | TakeState):
                 wishes[each.position] = "place"
-        return StepwiseEmitter(roots, notes, wishes, Names(self.spec_names), self.origins)
+        return StepwiseEmitter(roots, notes, wishes, Names(self.spec_names), self.origins, hints)
 
     def _check_room(self, arrays: Sequence[Shared]) -> None:
         if (size := sum(each.size for each in arrays)) > SHARED_BYTES:

@@ -177,7 +177,7 @@ class _RowKernel(GroupKernel):
 
     def _hints(self) -> CacheHints:
         if not self.group.is_streamed:
-            return CacheHints()
+            return CacheHints(fills_registers=self.group.is_held)
         return CacheHints(last=streaming_loads(self.stored))
 
     def _resident_blocks(self) -> int:

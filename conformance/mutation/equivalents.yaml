@@ -22,16 +22,13 @@ every formula:
   "if: row_threads > 32 -> row_threads >= 32": one warp takes its own result back from shared memory
   "if: has_elements && !is_whole -> true": &by_element a pack is then stored again, with a test for each element
   "if: has_elements -> true": *by_element
-  "if: has_elements[slot] && !is_whole -> true": *by_element
-  "if: has_elements[slot] -> true": *by_element
   "if: !is_whole -> true": *by_element
 compute_ngram_row_ids:
   "hash_part != 3 -> true": &dropped the load stays inside its tensor, and a later choice drops its value
   "token_history_part != 3 -> true": *dropped
   "load token_history: order > 3": *dropped
   "reads_token_history: order > 3": *dropped
-  "stores_next_token_history: head == 0": &history other heads then store the same history
-  "stores_next_token_history: first_pack == 0": *history
+  "stores_next_token_history: first_pack == 0": other heads then store the same history
 domino_correct_step:
   "last: is_float -> true": the scores are floats
   "precedes: Highest -> true": this is an argmax

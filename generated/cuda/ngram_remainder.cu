@@ -73,14 +73,12 @@ extern "C" __global__ void __launch_bounds__(128, 1) ngram_remainder_ragged_kern
     live_elements[slot] = int32_t(ks::elements_between(0,
         ks::min<int32_t>(ks::max<int32_t>(left_in_row - thread * 2 - slot * 256, 0), 2)));
   }
-  bool has_elements[2];
-  #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) has_elements[slot] = live_elements[slot] > 0;
   ks::Pack<uint64_t, 2> bits_chunk[2];
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
+    const bool has_elements = live_elements[slot] > 0;
     bits_chunk[slot] = ks::load_within<2>(bits, int64_t(block) * 512 + thread * 2 + slot * 256, count,
-        has_elements[slot]);
+        has_elements);
   }
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {
@@ -92,7 +90,8 @@ extern "C" __global__ void __launch_bounds__(128, 1) ngram_remainder_ragged_kern
     const int64_t remainder_offset = int64_t(block) * 512 + thread * 2 + slot * 256;
     const bool is_whole = live_elements[slot] == 3;
     ks::store_pack(remainder + remainder_offset, new_remainder, is_whole);
-    if (has_elements[slot] && !is_whole) {
+    const bool has_elements = live_elements[slot] > 0;
+    if (has_elements && !is_whole) {
       #pragma unroll
       for (int v = 0; v < 2; ++v) {
         ks::store(remainder + remainder_offset + v, new_remainder[v], bool((live_elements[slot] >> v) & 1));

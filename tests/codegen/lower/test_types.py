@@ -287,3 +287,20 @@ def test_the_max_of_no_powers_is_an_integer_whatever_is_static(tmp_path, static,
         tmp_path, body, {"x": "int8[width]"}, {"y": "uint64[width]"}, {"c": "width"}, static=static
     )
     assert on("cpu", path)(np.ones(width, np.int8)).tolist() == [2**63, 4, 4][:width]
+
+
+@pytest.mark.parametrize("static", [None, ["n"]])
+@pytest.mark.parametrize(
+    ("value", "want"),
+    [
+        ("max(r if n > 0 else u[r] for k in range(n - 2))", 0),
+        ("min(r if 2.0 else u[r] for k in range(0))", 2**64 - 1),
+        ("2**40 + 1 + sum(1 if n > 0 else 0.5 for k in range(n - 2))", 2**40 + 1),
+        ("2**40 + 1 + sum(1 if n < 0 else 0.5 for k in range(n - 2))", 2**40),
+    ],
+)
+def test_the_type_of_a_reduction_of_nothing_does_not_depend_on_what_is_static(tmp_path, static, value, want):
+    path = write_spec(
+        tmp_path, f"y[r] = {value}", {"u": "uint64[n]"}, {"y": "uint64[n]"}, {"r": "n"}, static=static
+    )
+    assert on("cpu", path)(np.uint64([3, 4])).tolist() == [want] * 2
