@@ -22,7 +22,7 @@ def verdicts(job: Job) -> Iterator[Refusal | Problem]:
     for fraction in job.formula.fractions:
         if logic.all_of(*fraction.guards, fraction.is_negative) == FALSE:
             continue
-        if host_values.host_knows(fraction.is_negative):
+        if host_values.host_knows(fraction.is_negative) and not fraction.is_from_tensor:
             guards = (part for guard in fraction.guards for part in logic.parts_of(guard))
             when = job.condition(logic.all_of(*filter(host_values.host_knows, guards), fraction.is_negative))
             yield Refusal(when, Problem(fraction.where, _REFUSAL))

@@ -56,8 +56,9 @@ class SharedWork:
 
     @property
     def has_one_length(self) -> bool:
-        boxes = (each for each in (self.inner, *(node.loops for node in self.shared)) if each)
-        return len({self.box(each).packs for each in boxes}) == 1
+        """Whether the points and each reduction go along one index, and all equally far."""
+        boxes = [each for each in (self.inner, *(node.loops for node in self.shared)) if each]
+        return all(len(each) == 1 for each in boxes) and len({self.box(each).packs for each in boxes}) == 1
 
     @cached_property
     def likely(self) -> Node | None:

@@ -156,8 +156,12 @@ class Box:
             {term: each for term, each in form.terms.items() if not -_NEAR < term.low <= term.high < _NEAR}
         )
         near = integers.subtract(first, far.node())
-        left = integers.smaller(integers.subtract(total, far.node()), constant(near.high + self.elements))
-        left = named(integers.larger(left, constant(near.low)), "left_in_row")
+        left, least, most = integers.subtract(total, far.node()), near.low, near.high + self.elements
+        if least == 0:  # ptxas miscompiles a test of max(min(a, b), 0)
+            left = integers.smaller(integers.larger(left, ZERO), constant(most))
+        else:
+            left = integers.larger(integers.smaller(left, constant(most)), constant(least))
+        left = named(left, "left_in_row")
         end = integers.smaller(integers.larger(integers.subtract(left, near), ZERO), constant(self.elements))
         begin = logic.choose(integers.equal(pack, ZERO), shift, ZERO)
         bits = Apply("elements_between", INT64, (begin, end), bounds=(0, 2**self.elements - 1))

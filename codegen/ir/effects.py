@@ -88,6 +88,7 @@ class Fraction:
     is_negative: Node
     where: Location
     guards: tuple[Node, ...] = ()  # the conditions under which it is reached
+    is_from_tensor: bool = False  # it is then cut off, even where the host knows its sign
 
 
 @dataclass(frozen=True)

@@ -422,7 +422,8 @@ class Expressions:
             for case in mixed.integer_cases(exponent) if has_integers else ():
                 if tensors.reads_tensor(case.value):
                     is_negative = operators.is_below_zero(case.value)
-                    self.fractions.append(Fraction(is_negative, self.body.locate(node), (case.when,)))
+                    where = self.body.locate(node)
+                    self.fractions.append(Fraction(is_negative, where, (case.when,), is_from_tensor=True))
         return self._on_integers_if_needed(node, lambda *each: values.apply(operation, *each), *operands)
 
     def _on_integers_if_needed(self, node: ast.expr, function: Callable[..., Made], *operands: Value) -> Made:

@@ -65,8 +65,8 @@ extern "C" __global__ void __launch_bounds__(128, 1) ngram_remainder_ragged_kern
   ks::wait_for_previous_kernel();  // programmatic dependent launch
   int32_t live_elements[2];
   const int32_t block = blockIdx.x;
-  const int32_t left_in_row = int32_t(ks::max<int64_t>(ks::min<int64_t>(int64_t(count) - int64_t(block) * 512,
-      512), 0));
+  const int32_t left_in_row = ks::min<int32_t>(int32_t(ks::max<int64_t>(int64_t(count) - int64_t(block) * 512,
+      0)), 512);
   const int32_t thread = threadIdx.x;
   #pragma unroll
   for (int slot = 0; slot < 2; ++slot) {

@@ -14,11 +14,11 @@ from kernspec.codegen.errors import DeviceError
 from kernspec.codegen.program import Launch, Program
 from kernspec.runtime.cpu import abi, shared_objects, source
 from kernspec.runtime.cpu.compiler import find_compiler
-from kernspec.runtime.cpu.elf import Image
 from kernspec.runtime.cpu.faults import Scene
 from kernspec.runtime.cpu.regions import Isolation, Region
 from kernspec.runtime.cpu.variables import Variables, area_of
 from kernspec.runtime.device import MAX_BLOCK, MAX_GRID, MAX_THREADS, param_offsets
+from kernspec.runtime.elf import Image
 
 SM_COUNT = 4  # each holds one block at a time, the fewest that a GPU can promise
 PATIENCE = 50_000_000  # steps without progress before a checked run reports a hang

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from kernspec.runtime.cpu import abi
-from kernspec.runtime.cpu.elf import Image, Symbol
+from kernspec.runtime.elf import Image, Symbol
 
 DYNAMIC_SHARED = "ks_cpu_dynamic_shared"
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import json
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kernspec.codegen.errors import CompileError
 from kernspec.codegen.program import Program
-from kernspec.runtime.cuda import nvrtc_library
+from kernspec.runtime.cuda import miscompiles, nvrtc_library
 from kernspec.runtime.store import cache
 
 OPTIONS = (
@@ -56,10 +57,9 @@ def compile_program(program: Program, arch: str, more_options: Sequence[str] = (
     """The cache's key holds nothing about this machine, so one with no GPU can fill it for another."""
     check_architecture(arch)
     options = [f"--gpu-architecture={arch}", *OPTIONS, *more_options]
+    # NVRTC's own cache lives in the driver, and compiling must not start that.
     if nvrtc_library.chosen().release >= _CACHES_FROM:
-        options.append(
-            "--no-cache"
-        )  # NVRTC's own cache lives in the driver, and compiling must not start that
+        options.append("--no-cache")
     built = []
 
     def build() -> bytes:
@@ -69,6 +69,9 @@ def compile_program(program: Program, arch: str, more_options: Sequence[str] = (
         return json.dumps(log).encode() + b"\n" + image
 
     log, _, image = cache.fetch(["nvrtc", version(), *options, program.source], build).partition(b"\n")
+    if miscompiles.REMEDY not in options and miscompiles.has_fused_clamp_test(image, arch):
+        warnings.warn(miscompiles.WARNING.format(name=program.name, arch=arch), RuntimeWarning, stacklevel=2)
+        return compile_program(program, arch, [*more_options, miscompiles.REMEDY])
     return Cubin(image, _resources(json.loads(log)), cached=not built)
 
 

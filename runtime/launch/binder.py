@@ -6,6 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterator
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from kernspec.codegen.model.asserts import asserts_of
@@ -29,6 +30,19 @@ class _Name(str):
     __repr__ = str.__str__
 
 
+_found = SimpleNamespace(is_dynamo_compiling=None)
+
+
+def _has_torch() -> bool:
+    if _found.is_dynamo_compiling is None and "torch" in sys.modules:
+        _found.is_dynamo_compiling = sys.modules["torch"].compiler.is_dynamo_compiling
+    return _found.is_dynamo_compiling is not None
+
+
+# Dynamo then calls it. To trace it would go through sys.modules, which other threads may be changing.
+_has_torch._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 @functools.lru_cache(maxsize=1024)
 def binder(spec: Spec) -> Binder:
     # An argument may be named like a built-in, and no argument's name starts with an underscore.
@@ -36,7 +50,8 @@ def binder(spec: Spec) -> Binder:
         "_Exception": Exception,
         "_type": type,
         "_is_debugging": is_debugging,
-        "_modules": sys.modules,
+        "_has_torch": _has_torch,
+        "_found": _found,
         "_MISSED": MISSED,
         "_exact_types": frozenset([int, bool, type(None)]),
         "_scalar_key": scalars.key,

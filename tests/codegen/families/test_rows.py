@@ -185,3 +185,23 @@ def test_in_a_loop_around_stores_only_the_thread_that_stores_reads_the_old_value
     x, h = np.ones((2, 9), "i4"), np.full((2, 9), 5, "i4")
     on("cpu", path)(x, h)
     assert (h == 14).all()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("depth", "n"), [(33, 1), (40, 7), (3, 31)])
+def test_a_sum_over_many_short_runs_takes_every_term(tmp_path, device, depth, n):
+    body = "y[r] = sum(x[r, k, j] for k in range(depth) for j in range(n))"
+    path = write_spec(tmp_path, body, {"x": "int32[rows, depth, n + 1]"}, {"y": "int32[rows]"}, {"r": "rows"})
+    x = np.random.default_rng(0).integers(1, 99, (3, depth, n + 1), np.int32)
+    np.testing.assert_array_equal(on(device, path)(x), x[..., :n].sum((1, 2)))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_many_short_runs_of_points_and_of_terms_are_all_taken(tmp_path, device):
+    body = "y[r, d, c] = x[r, d, c] - sum(x[r, k, j] for k in range(depth) for j in range(n))"
+    shape = "int32[rows, depth, n + 1]"
+    path = write_spec(
+        tmp_path, body, {"x": shape}, {"y": "int32[rows, depth, n]"}, {"r": "rows", "d": "depth", "c": "n"}
+    )
+    x = np.random.default_rng(0).integers(1, 99, (3, 20, 6), np.int32)
+    np.testing.assert_array_equal(on(device, path)(x), x[..., :5] - x[..., :5].sum((1, 2), keepdims=True))

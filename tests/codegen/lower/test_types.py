@@ -163,10 +163,16 @@ def test_a_negative_exponent_from_a_tensor_cuts_the_fraction_off(rows):
     assert got == [[0, 4], [-1, 1], [0, 9]]
 
 
+def test_an_exponent_from_a_tensor_that_is_always_negative_is_cut_off_too(tmp_path):
+    path = write_spec(tmp_path, "y[i] = 2 ** (-1 - x[i])", {"x": "uint8[n]"}, {"y": "float32[n]"}, {"i": "n"})
+    assert on("cpu", path)(np.uint8([0, 3])).tolist() == [0, 0]
+
+
 @pytest.mark.parametrize(
     ("value", "is_warned"),
     [
         ("2 ** x[i]", True),
+        ("2 ** (-1 - uint8(x[i]))", True),
         ("x[2 ** (i - 1)]", True),
         ("2 ** max(x[i], 0)", False),
         ("2 ** x[i] if x[i] >= 0 else 0", False),

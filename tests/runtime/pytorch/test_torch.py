@@ -2,12 +2,13 @@
 
 import importlib
 import io
+import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from kernspec import ArgumentError
+from kernspec import ArgumentError, ops
 from kernspec.codegen.loader import builtin_names
 from kernspec.codegen.model.spec import Scenario
 from kernspec.conformance.cases.draw import draw_inputs
@@ -254,3 +255,17 @@ kernel: {{template: map, over: {{i: n}}, body: "y[i] = x[i] + {number}"}}
     one, two = add(1), add(2)
     assert compiled(lambda x: (one(x), two(x)), "cpu")(torch.zeros(1, dtype=torch.int32)) == (1, 2)
     assert add(1).torch_operator is one.torch_operator
+
+
+def test_tracing_does_not_go_through_the_modules_that_other_threads_import(monkeypatch):
+    from torch._dynamo.variables.builder import VariableBuilder
+
+    wrapped, wrap = [], VariableBuilder._wrap
+    monkeypatch.setattr(
+        VariableBuilder, "_wrap", lambda self, value: (wrapped.append(value), wrap(self, value))[1]
+    )
+    lookup = torch.compile(lambda *each: ops.embedding_lookup(*each), fullgraph=True, backend="eager")
+    table = torch.randn(3, 8, dtype=torch.float16)
+    assert torch.equal(lookup(torch.tensor([[2]]), table)[0, 0], table[2])
+    assert wrapped
+    assert not any(each is sys.modules for each in wrapped)

@@ -1,4 +1,4 @@
-"""Read what the CPU run needs from a 64-bit shared object: its variables, and the line of an address."""
+"""Read a 64-bit shared object or cubin: its code, its variables, and the line of an address."""
 
 from __future__ import annotations
 
@@ -43,6 +43,9 @@ class Image:
     @property
     def loaded_bytes(self) -> int:
         return max(each.address + each.size for each in self._sections if each.flags & _LOADED)
+
+    def code(self) -> Iterator[bytes]:
+        return (self._read(name) for name in self._named if name.startswith(".text"))
 
     def variables(self) -> Iterator[Symbol]:
         for name, info, _, section, value, size in struct.iter_unpack("<IBBHQQ", self._read(".symtab")):
