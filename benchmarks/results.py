@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -98,7 +99,9 @@ class Run:
         if later.machine["device"] != self.machine["device"]:
             raise ValueError(f"the runs are of {self.machine['device']} and of {later.machine['device']}")
         results = {each.name: each for each in [*self.results, *later.results]}
-        return Run(f"{self.command}; {later.command}", self.machine | later.machine, list(results.values()))
+        words = (word for run in (self, later) for word in shlex.split(run.command))
+        command = shlex.join(dict.fromkeys(word for word in words if not word.startswith("--only")))
+        return Run(command, self.machine | later.machine, list(results.values()))
 
 
 def _result(data: dict[str, Any]) -> Result:
