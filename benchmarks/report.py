@@ -122,7 +122,7 @@ def markdown(run: Run) -> str:
         ("cliffs", "Formulas off the contiguous path, in microseconds", _device_table),
         ("formulas", "More formulas of those kinds, in microseconds", _device_table),
         ("selection", "Selection, sampling, recurrences and 4-bit floats, in microseconds", _device_table),
-        ("decode", "The parts of a decode step, in microseconds", _device_table),
+        ("decode", "A decode step and its parts, in microseconds", _device_table),
         ("host", "Host", _host_table),
     ):
         if results := [result for result in run.results if result.section == section]:
