@@ -486,6 +486,7 @@ class Interpreter:
             kept = taken
             for test in clauses[0].ifs:
                 kept = operators.logic(False, [kept, self.guarded(kept, test, inner)])
+            kept = taken if steps is None else kept  # the filters saw only a stand-in for the index
             yield from self.clauses(clauses[1:], inner, kept) if clauses[1:] else [(k, inner, kept)]
 
 
