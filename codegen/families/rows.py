@@ -194,12 +194,10 @@ class _RowKernel(GroupKernel):
 
     def _take_partials(self, users: Sequence[Node], split: RowGroup) -> Iterator[KernelEffect]:
         first, reductions = integers.multiply(self.group.row, split.blocks), needed(users, self.numbers)
-        yield from (Begin(State(node)) for node in reductions)
-        states, buffers = (
-            tuple(map(State, reductions)),
-            tuple(self._buffer(node, split) for node in reductions),
-        )
+        states = tuple(map(State, reductions))
+        yield from map(Begin, states)
         if states:
+            buffers = tuple(self._buffer(node, split) for node in reductions)
             yield TakePartials(states, buffers, first, split.blocks)
         yield from self.group.merge(states)
         yield from map(Finish, reductions)
