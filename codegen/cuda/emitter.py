@@ -309,15 +309,16 @@ class Emitter:
             return None
         if any(part.wraps for part in walk([b])):  # the host's integers do not
             return None
-        bits = (a.high * b.high).bit_length()
+        bits, divisor = (a.high * b.high).bit_length(), host_values.on_host(b)
+        stem = args[1].text if args[1].text.isidentifier() else divisor.text
         if b.low > 0 and a.high << bits < 2**31:
-            factor = Value(Expr(f"_ceil_div({1 << bits}, {host_values.on_host(b)})"), INT32)
-            name = self.param(factor, factor.value.text, f"{args[1]}_factor")
+            factor = Value(Expr(f"_ceil_div({1 << bits}, {divisor})"), INT32)
+            name = self.param(factor, factor.value.text, f"{stem}_factor")
             whole = Code(f"ks::small_quotient<{bits}>({args[0]}, {name})")
             taken = spelling.infix(whole, "*", args[1])
             return whole if isinstance(node, Quotient) else spelling.infix(args[0], "-", taken)
-        reciprocal = Value(Expr(f"{2**64 - 1} // {host_values.on_host(b)}"), UINT64)
-        name = self.param(reciprocal, reciprocal.value.text, f"{args[1]}_reciprocal")
+        reciprocal = Value(Expr(f"{2**64 - 1} // {divisor}"), UINT64)
+        name = self.param(reciprocal, reciprocal.value.text, f"{stem}_reciprocal")
         return spelling.cast(
             Code(f"ks::{type(node).__name__.lower()}_by({args[0]}, {args[1]}, {name})"), INT64, c_type(node)
         )

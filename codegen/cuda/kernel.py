@@ -13,7 +13,7 @@ from kernspec.codegen.cuda.stepwise_emitter import StepwiseEmitter
 from kernspec.codegen.cuda.wrapping import wrapped
 from kernspec.codegen.cuda.writer import Writer
 from kernspec.codegen.errors import Location, SpecError
-from kernspec.codegen.ir import host_values, naming
+from kernspec.codegen.ir import host_values, logic, naming
 from kernspec.codegen.ir.effects import Formula, nodes_of
 from kernspec.codegen.ir.kernel_effects import (
     Accumulate,
@@ -71,7 +71,8 @@ class Job:
     spec_names: tuple[str, ...]
     origins: Origins
     where: Location = GENERATED
-    when: Expr | None = None
+    when: Expr | None = None  # the stage's own
+    serves: Node = TRUE  # the calls that its kernels are for
     knobs: Mapping[str, int] = field(default_factory=dict)  # the family chooses one that is absent or 0
     family: str | None = None  # if the spec names one
     threads_alone: bool = False  # where it can, the family gives no thread another to wait for
@@ -94,6 +95,7 @@ class Job:
 
     def condition(self, when: Node) -> Expr | None:
         """For the host: that this stage runs and `when` holds. None if that is always so."""
+        when = logic.all_of(self.serves, when)
         conditions = [each.text for each in (self.when, when != TRUE and host_values.on_host(when)) if each]
         return Expr(" and ".join(f"({each})" for each in conditions)) if conditions else None
 
@@ -101,7 +103,7 @@ class Job:
         return self if self.knobs.get(knob) else replace(self, knobs={**self.knobs, knob: value})
 
     def only_when(self, when: Node) -> Job:
-        return replace(self, when=self.condition(when))
+        return replace(self, serves=logic.all_of(self.serves, when))
 
     def rewritten(self, rewriter: Rewriter, over: Iterable[Index] | None = None) -> Job:
         formula = replace(self.formula, effects=rewriter.effects(self.formula.effects))

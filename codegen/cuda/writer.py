@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from kernspec.codegen.cuda import spelling
-from kernspec.codegen.cuda.multiplying import write_products
+from kernspec.codegen.cuda.multiplying import write_products, write_staged_products, write_sums
 from kernspec.codegen.cuda.spelling import Code, c_type, state_type, total_type
 from kernspec.codegen.cuda.stepwise_emitter import StepwiseEmitter
 from kernspec.codegen.cuda.stores import write_stores
@@ -27,8 +27,10 @@ from kernspec.codegen.ir.kernel_effects import (
     LeaveState,
     MergeInWarp,
     Multiply,
+    MultiplyStaged,
     Publish,
     PutState,
+    PutSums,
     Repeat,
     RunInBlock,
     RunInThread,
@@ -88,8 +90,12 @@ class Writer:
                     out.update(store, threads)
                 case Sync(threads, reason):
                     out.sync(threads, reason)
+                case MultiplyStaged():
+                    write_staged_products(out, effect)
                 case Multiply():
                     write_products(out, effect)
+                case PutSums():
+                    write_sums(out, effect)
                 case Begin(state, loops):
                     out.begin(state, loops)
                 case Accumulate(reductions):

@@ -51,7 +51,7 @@ class ProductBlock:
 
     @property
     def warp(self) -> Node:
-        return integers.quotient(self.thread, constant(WARP))
+        return self.job.named(integers.quotient(self.thread, constant(WARP)), "warp")
 
     def place(self, *sweeps: Sweep) -> Placement:
         return Placement(self.job.formula, ThreadLayout([self.batch, *sweeps], self.sizes))
@@ -73,8 +73,10 @@ class ProductBlock:
     def sums_of(self, product: DotProduct) -> Tensor:
         """A tile for each warp along the terms. A sum of a row has a value for each row of each warp."""
         tiling, name = self.tiling, self.job.formula.notes.names.get(product.node, "sum")
-        is_of_row = product in self.products.of_rows
-        size = tiling.rows * tiling.term_warps * (tiling.column_warps if is_of_row else tiling.pitch)
+        if product in self.products.of_rows:
+            size = tiling.term_warps * tiling.column_warps * tiling.own_rows
+        else:
+            size = tiling.term_warps * tiling.own_rows * tiling.pitch
         key = f"_{self.job.name}_sums_{product.node.digest.hex()}"
         return Tensor(key, FLOAT32, (constant(size),), label=f"{name}_of_warps", is_shared=True)
 
@@ -85,32 +87,45 @@ class ProductBlock:
             alike.setdefault(each.counts, []).append(each)
         return (_Lane(self, members).multiply() for members in alike.values())
 
+    def effects(self) -> list[KernelEffect]:
+        early, ending = self.finish()
+        return [early, *self.multiply(), *ending]
+
     def finish(self) -> tuple[Fetch, list[KernelEffect]]:
         """(The loads that may start before the products, what follows those)."""
-        tiling, named = self.tiling, self.job.named
-        slots = -(-tiling.rows * tiling.columns // tiling.threads)
+        early, stores = self.stores(ZERO, constant(self.tiling.rows), _HELD_POINTS)
+        return early, [Barrier("every warp has left its sums"), *stores]
+
+    def stores(self, first: Node, end: Node, held: int) -> tuple[Fetch, list[KernelEffect]]:
+        """For the rows in shared memory, which start at `first`. Up to `held` points are unrolled."""
+        tiling, named, products = self.tiling, self.job.named, self.products
+        slots = -(-tiling.own_rows * tiling.columns // tiling.threads)
         slot, loops = unrolled(Run.UNROLLED, slots)
-        if slots > _HELD_POINTS:
+        if slots > held:
             loops = (Index("slot", constant(slots), Run.LOOP),)
             slot = integers.assume_below(IndexValue(loops[0]), constant(slots))
         point = integers.add(integers.scale(slot, tiling.threads), self.thread)
         row = named(integers.quotient(point, constant(tiling.columns)), "row_in_tile")
         column = named(integers.remainder(point, constant(tiling.columns)), "column_in_tile")
+        named(integers.quotient(self.thread, constant(tiling.columns)), "row_of_thread")
+        in_block = named(integers.add(first, row), "row_in_block")
+        is_live = integers.less(in_block, end)
+        place_of_sum = integers.add(integers.scale(row, tiling.pitch), column)
         totals = dict[Node, Node]()
-        totals |= {each.node: self._total(each, row, column, tiling.pitch) for each in self.products.members}
-        totals |= {each.node: self._total(each, row, ZERO, 1) for each in self.products.of_rows}
-        sweeps = [self.batch, self.row_sweep(row), self.column_sweep(column)]
+        totals |= {each.node: self._total(each, place_of_sum, is_live) for each in products.members}
+        totals |= {each.node: self._total(each, in_block, is_live) for each in products.of_rows}
+        sweeps = [self.batch, self.row_sweep(in_block), self.column_sweep(column)]
         place = Placement(self.job.formula, ThreadLayout(sweeps, {**self.sizes, **totals}))
         effects = place.effects(self.job.formula.effects)
-        stores = repeat(loops[: slots > _HELD_POINTS], [Stores(effects, loops)], constant(slots))
-        return early_loads(nodes_of(effects)), [Barrier("every warp has left its sums"), *stores]
+        stores = repeat(loops[: slots > held], [Stores(effects, loops)], constant(slots))
+        return early_loads(nodes_of(effects)), stores
 
-    def _total(self, product: DotProduct, row: Node, column: Node, pitch: int) -> Node:
-        tiling, part = self.tiling, Index("part", constant(self.tiling.term_warps), Run.SHORT)
-        start = integers.scale(IndexValue(part), tiling.rows * pitch) if tiling.term_warps > 1 else ZERO
-        place = integers.add(start, integers.add(integers.scale(row, pitch), column))
-        total: Node = Load(self.sums_of(product), place, integers.less(row, constant(tiling.rows)), (0, 0))
-        if tiling.term_warps > 1:
+    def _total(self, product: DotProduct, place: Node, is_live: Node) -> Node:
+        sums, warps = self.sums_of(product), self.tiling.term_warps
+        part = Index("part", constant(warps), Run.SHORT)
+        start = integers.scale(IndexValue(part), sums.shape[0].integer // warps) if warps > 1 else ZERO
+        total: Node = Load(sums, integers.add(start, place), is_live, (0, 0))
+        if warps > 1:
             total = Reduce(SUM, (part,), (part.count, TRUE, total, ZERO), FLOAT32, None)
         self.job.formula.notes.carry(product.node, total)
         return total
@@ -171,12 +186,13 @@ class _Lane:
 
     def _sum(self, product: DotProduct) -> ProductSum:
         block, tiling, target = self.block, self.block.tiling, self.block.sums_of(product)
-        slot, slots = _unrolled("row_slot", tiling.row_slots, Run.UNROLLED)
-        rows = replace(block.row_sweep(integers.add(integers.scale(slot, LINES), self.line)), loops=slots)
+        slot, slots = _unrolled("row_slot", tiling.own_rows // LINES, Run.UNROLLED)
+        row = integers.add(integers.scale(block.warp if tiling.is_staged else slot, LINES), self.line)
+        rows = replace(block.row_sweep(row), loops=slots)
         of_row = self._factor(product, product.of_row, rows)
         if product in block.products.of_rows:
             first = self._factor(product, product.of_column, rows)
-            return ProductSum(first, of_row, target, integers.scale(block.warp, tiling.rows), pitch=None)
+            return ProductSum(first, of_row, target, integers.scale(block.warp, tiling.own_rows), pitch=None)
         corner = integers.add(integers.scale(self.term_warp, tiling.rows * tiling.pitch), self.first_column)
         return ProductSum(
             self._factor(product, product.of_column, self._columns()), of_row, target, corner, tiling.pitch

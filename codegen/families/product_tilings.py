@@ -49,10 +49,16 @@ class Tiling:
     term_warps: int = 1
     steps: int = 1  # whose loads start at once
     has_all_rows: bool = False
+    is_staged: bool = False  # each warp works out one slot of the rows, for all of them
 
     @property
     def rows(self) -> int:
         return LINES * self.row_slots
+
+    @property
+    def own_rows(self) -> int:
+        """Those that one warp works out. Shared memory holds the sums of as many at once."""
+        return LINES if self.is_staged else self.rows
 
     @property
     def columns(self) -> int:
@@ -68,7 +74,7 @@ class Tiling:
 
     @property
     def resident(self) -> int:
-        return max(_RESIDENT_THREADS // self.threads, 1)
+        return 1 if self.is_staged else max(_RESIDENT_THREADS // self.threads, 1)
 
     def fitted(self, products: Products, threads: int, steps: int | None, most_steps: int) -> Tiling:
         """With as many warps along the terms as they, and shared memory, have room for."""

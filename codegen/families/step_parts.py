@@ -168,5 +168,6 @@ def in_pieces(job: Job, node: TopK) -> tuple[Job, Buffer, Job]:
     winners = ListOf.over(winner, logic.choose(is_found, candidate_at(best, is_found), constant(-1)))
     notes.carry(node, winners)
     size = host_values.on_host(host_values.total(shape))
-    buffer = Buffer(found.name, INT32, Expr(f"{size} if {job.when} else 0") if job.when else size)
+    when = job.condition(TRUE)
+    buffer = Buffer(found.name, INT32, Expr(f"{size} if {when} else 0") if when else size)
     return part, buffer, job.rewritten(Rewriter(notes, {node: winners}))

@@ -1,7 +1,7 @@
 """The schedule for thin products: a block multiplies a few rows by a strip of columns on tensor cores.
 
-Operands go from memory to the tensor cores through registers alone. The warps split the terms, and their
-sums meet in shared memory, from where neighbouring threads take neighbouring columns to their stores.
+Few rows go from memory to the tensor cores through registers alone, and the warps split the terms. Many are
+staged in shared memory. The sums meet there too, so that neighbouring threads store neighbouring columns.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from kernspec.codegen.cuda.kernel import Job, Kernel
 from kernspec.codegen.cuda.placement import Sweep
+from kernspec.codegen.families import staged_products
 from kernspec.codegen.families.packs import BLOCK, unflatten
 from kernspec.codegen.families.product_block import ProductBlock
 from kernspec.codegen.families.product_tilings import LINES, Tiling, is_across, terms_in_run
@@ -25,6 +26,8 @@ _MOST_SUMS = 4
 _LEAST_TERMS, _LEAST_COLUMNS = 32, 8
 _LONG = 4096  # terms, which are better split over blocks than left to a few
 _BLOCKS = 128  # that keep a large GPU busy
+_LEAST_STAGED = 16  # blocks for 64 rows; with fewer, only many hundreds of rows would gain from the kernel
+_LEAST_FILLED = 5 / 8  # of the staged blocks that the GPU has room for
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ def schedule(job: Job, products: Products) -> list[Kernel]:
     fits, sizes = as_multiples(job.formula, dict.fromkeys(dims), run)
     kernels = [
         _kernel(sized, tiling, sizes, logic.all_of(fits, when), f"_{tiling.rows}_rows")
-        for tiling, when in _tilings(sized)
+        for tiling, when in _tilings(sized, sizes)
         if when != FALSE
     ]
     if fits != TRUE:
@@ -87,14 +90,34 @@ def schedule(job: Job, products: Products) -> list[Kernel]:
     return kernels
 
 
-def _tilings(sized: SizedProducts) -> Iterator[tuple[Tiling, Node]]:
+def _tilings(sized: SizedProducts, sizes: Mapping[Node, Node]) -> Iterator[tuple[Tiling, Node]]:
     def has_over(rows: int) -> Node:
         return integers.less(constant(rows), sized.rows)
 
     yield replace(_tiling(sized, 1), has_all_rows=True), logic.negate(has_over(LINES))
     has_two_slots = logic.all_of(has_over(LINES), logic.negate(has_over(2 * LINES)))
     yield replace(_tiling(sized, 2), has_all_rows=True), has_two_slots
-    yield _tiling(sized, 4), has_over(2 * LINES)
+    unstaged, gains = _tiling(sized, 4), FALSE
+    if staged := staged_products.tiling_of(sized.products):
+        gains = logic.all_of(has_over(unstaged.rows), _gains_from_staging(sized, staged, unstaged))
+        if gains != FALSE and not staged_products.has_common_rows(_block(sized, staged, sizes)):
+            gains = FALSE
+    yield unstaged, logic.all_of(has_over(2 * LINES), logic.negate(gains))
+    if staged:
+        yield staged, gains
+
+
+def _gains_from_staging(sized: SizedProducts, staged: Tiling, unstaged: Tiling) -> Node:
+    """Its blocks take an SM each, and so run in whole waves. It is the faster if those are full enough."""
+    if host_values.total(sized.tiles(staged)[:2]).high < _LEAST_STAGED:
+        return FALSE
+    waves = host_values.passed_in(integers.ceil_div(host_values.total(sized.tiles(staged)), SM_COUNT))
+    least = int(_LEAST_FILLED * staged.columns)
+    # Both sides count columns of one unstaged band of rows.
+    needed = integers.scale(host_values.total([waves, SM_COUNT]), least * staged.rows // unstaged.rows)
+    batch, _, bands = sized.tiles(unstaged)
+    filled = host_values.total([batch, sized.columns, bands])
+    return logic.all_of(integers.less(constant(least), sized.columns), integers.less(needed, filled))
 
 
 def _tiling(sized: SizedProducts, row_slots: int) -> Tiling:
@@ -113,10 +136,9 @@ def _tiling(sized: SizedProducts, row_slots: int) -> Tiling:
     return tiling.fitted(sized.products, threads, knobs.get("unroll"), most_steps=2 if are_many else 4)
 
 
-def _kernel(
-    sized: SizedProducts, tiling: Tiling, sizes: Mapping[Node, Node], when: Node, suffix: str
-) -> Kernel:
+def _block(sized: SizedProducts, tiling: Tiling, sizes: Mapping[Node, Node]) -> ProductBlock:
     job, products, counts = sized.job, sized.products, sized.tiles(tiling)
+    job.named(counts[-1], "bands")
     places = [Index(name, count) for name, count in zip(("batch", "strip", "band"), counts, strict=True)]
     values = unflatten(BLOCK, places, counts)
     number, strip, band = (job.named(values[each], each.name) for each in places)
@@ -125,14 +147,19 @@ def _kernel(
         job.named(integers.scale(band, tiling.rows), "first_row"),
         job.named(integers.scale(strip, tiling.columns), "first_column"),
     )
-    block = ProductBlock(job, products, tiling, batch, corner, sizes)
-    early, ending = block.finish()
-    return job.kernel(
-        [early, *block.multiply(), *ending],
+    return ProductBlock(job, products, tiling, batch, corner, sizes)
+
+
+def _kernel(
+    sized: SizedProducts, tiling: Tiling, sizes: Mapping[Node, Node], when: Node, suffix: str
+) -> Kernel:
+    block = _block(sized, tiling, sizes)
+    return sized.job.kernel(
+        staged_products.effects_of(block) if tiling.is_staged else block.effects(),
         schedule="tensor cores",
         suffix=f"_mma{suffix}",
-        about=macros("families/tensor_cores.cu.j2").about(tiling, products),
-        blocks=host_values.total(counts),
+        about=macros("families/tensor_cores.cu.j2").about(tiling, sized.products),
+        blocks=host_values.total(sized.tiles(tiling)),
         threads=tiling.threads,
         resident=tiling.resident,
         when=when,

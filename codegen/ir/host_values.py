@@ -153,6 +153,8 @@ def _text(node: Node, texts: Mapping[Node, str]) -> str:
             return f"({args[0]} {_BITWISE[node.operator]} {args[1]})"
         case All():
             return f"({' and '.join(args)})"
+        case Not(operand=Less(left=left, right=right)) if left.is_constant:
+            return f"({texts[right]} <= {texts[left]})"
         case Not() if type(node.operand) in _OPPOSITES:
             return _OPPOSITES[type(node.operand)].format(*(texts[arg] for arg in node.operand.args))
         case Less() if node.left.is_constant:

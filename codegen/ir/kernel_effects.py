@@ -311,8 +311,28 @@ class Multiply:
     limit: Node  # where a loop ends that is not unrolled
 
 
+@dataclass(frozen=True)
+class MultiplyStaged(Multiply):
+    """Each warp works out one of the block's `row_slots`, and all read them from shared memory.
+
+    The products have one factor of the rows, and their sums stay in registers until `PutSums`.
+    """
+
+    row_slots: int
+
+
+@dataclass(frozen=True)
+class PutSums:
+    """Write the sums of one slot of rows, which starts at row `first`, to shared memory."""
+
+    targets: tuple[Tensor, ...]
+    corner: Node
+    pitch: int
+    first: Node
+
+
 KernelEffect: TypeAlias = (
-    (Iterate | Update | Sync | Multiply)
+    (Iterate | Update | Sync | Multiply | PutSums)
     | (Leave | Fetch | Stores | Repeat | When | Barrier)
     | (Begin | Accumulate | AddTerms | Finish)
     | (MergeInWarp | Publish | Collect | LeavePartial | TakePartials | ScanWarp | ScanBlock)

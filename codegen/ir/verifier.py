@@ -18,6 +18,7 @@ from kernspec.codegen.ir.kernel_effects import (
     Multiply,
     Publish,
     PutState,
+    PutSums,
     Repeat,
     RunInBlock,
     RunInWarp,
@@ -174,6 +175,9 @@ class _SharedMemory:
                     self._load(printer.values_in(effect))
                     for each in sums:
                         self._write(each.target)
+                case PutSums(targets):
+                    for target in targets:
+                        self._write(target)
                 case Stores(stores):
                     self._load(nodes_of(stores))
                     for store in stores_of(stores):

@@ -13,22 +13,22 @@
 // from the spec, and do not read this file.
 //
 // Launch domino_correct_step_stage1_mma_8_rows_kernel
-//   when: batch > 1 and 8 >= batch
+//   when: batch > 1 and batch <= 8
 //   grid: 32
 //   block: 512
 //
 // Launch domino_correct_step_stage1_mma_16_rows_kernel
-//   when: batch > 1 and (batch > 8 and 16 >= batch)
+//   when: batch > 8 and batch <= 16
 //   grid: 32
 //   block: 512
 //
 // Launch domino_correct_step_stage1_mma_32_rows_kernel
-//   when: batch > 1 and batch > 16
+//   when: batch > 16
 //   grid: 32 * ceil_div(batch, 32)
 //   block: 512
 //
 // Launch domino_correct_step_stage1_kernel
-//   when: 1 >= batch and (not (batch >= 3 and 8192 * ceil_div(batch, 4) >= 192 * sm_count))
+//   when: batch <= 1 and (not (batch >= 3 and 8192 * ceil_div(batch, 4) >= 192 * sm_count))
 //   grid: 64 * batch
 //   block: 128
 //
@@ -75,18 +75,18 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
   ks::ProductTile<1, 1> from_state_tile;
   ks::Pack<float16, 8> proj_state_weight_pack[2];
   const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
+  const int32_t warp = thread >> 5;
   const int32_t holder = thread & 3;
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     proj_state_weight_pack[side] = ks::load_pack<8>(proj_state_weight +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8));
   }
   ks::Pack<float16, 8> gru_hidden_pack[2];
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
-    gru_hidden_pack[side] = ks::load_pack<8>(gru_hidden +
-        (line * 1024 + term_warp * 64 + holder * 16 + side * 8), line < batch);
+    gru_hidden_pack[side] = ks::load_pack<8>(gru_hidden + (line * 1024 + warp * 64 + holder * 16 + side * 8),
+        line < batch);
   }
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
@@ -96,7 +96,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
     from_state_rows[0] = gru_hidden_pack[side];
     from_state_tile.add(from_state_columns, from_state_rows);
   }
-  from_state_tile.put<12, false>(from_state_of_warps + term_warp * 96);
+  from_state_tile.put<12, false>(from_state_of_warps + warp * 96);
   __syncthreads();  // every warp has left its sums
   float from_state_of_warps_value[16];
   #pragma unroll
@@ -135,12 +135,12 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
   ks::ProductTile<1, 2> from_state_tile;
   ks::Pack<float16, 8> proj_state_weight_pack[2];
   const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
+  const int32_t warp = thread >> 5;
   const int32_t holder = thread & 3;
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     proj_state_weight_pack[side] = ks::load_pack<8>(proj_state_weight +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8));
   }
   ks::Pack<float16, 8> gru_hidden_pack[2][2];
   #pragma unroll
@@ -149,8 +149,8 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
     #pragma unroll
     for (int side = 0; side < 2; ++side) {
       gru_hidden_pack[row_slot][side] =
-          ks::load_pack<8>(gru_hidden + (row_slot * 8192 + line * 1024 + term_warp * 64 + holder * 16 +
-          side * 8), b < batch);
+          ks::load_pack<8>(gru_hidden + (row_slot * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8),
+          b < batch);
     }
   }
   #pragma unroll
@@ -164,7 +164,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
     }
     from_state_tile.add(from_state_columns, from_state_rows);
   }
-  from_state_tile.put<12, false>(from_state_of_warps + term_warp * 192);
+  from_state_tile.put<12, false>(from_state_of_warps + warp * 192);
   __syncthreads();  // every warp has left its sums
   float from_state_of_warps_value[16];
   #pragma unroll
@@ -188,19 +188,19 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
     float* scratch_correction,
     int32_t batch,
     int32_t z_rows,
-    uint64_t strip_part_reciprocal,
+    uint64_t bands_reciprocal,
     int32_t layout_z_row
 ) {
   __shared__ __align__(16) float from_state_of_warps[6144];
   ks::wait_for_previous_kernel();  // programmatic dependent launch
   const int32_t block = blockIdx.x;
-  const int32_t strip_part = int32_t((int64_t(batch) + 31) >> 5);
-  const int32_t band = int32_t(ks::remainder_by(block, strip_part, strip_part_reciprocal));
+  const int32_t bands = int32_t((int64_t(batch) + 31) >> 5);
+  const int32_t band = int32_t(ks::remainder_by(block, bands, bands_reciprocal));
   const int32_t thread = threadIdx.x;
   const int32_t row_in_tile = thread >> 3;
   const int64_t b = int64_t(band) * 32 + row_in_tile;
   const int32_t b_2 = int32_t(b);
-  const int32_t strip = int32_t(ks::quotient_by(block, strip_part, strip_part_reciprocal)) & 31;
+  const int32_t strip = int32_t(ks::quotient_by(block, bands, bands_reciprocal)) & 31;
   const int32_t column_in_tile = thread & 7;
   const int64_t z_proj_offset = int64_t(uint64_t(int64_t(b_2) * z_rows) * 256 + uint64_t(layout_z_row) * 256 +
       strip * 8 + column_in_tile);
@@ -209,12 +209,12 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
   ks::ProductTile<1, 4> from_state_tile;
   ks::Pack<float16, 8> proj_state_weight_pack[2];
   const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
+  const int32_t warp = thread >> 5;
   const int32_t holder = thread & 3;
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     proj_state_weight_pack[side] = ks::load_pack<8>(proj_state_weight +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8));
   }
   ks::Pack<float16, 8> gru_hidden_pack[4][2];
   #pragma unroll
@@ -223,7 +223,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
     #pragma unroll
     for (int side = 0; side < 2; ++side) {
       gru_hidden_pack[row_slot][side] =
-          ks::load_pack<8>(gru_hidden + (int64_t(b_3) * 1024 + term_warp * 64 + holder * 16 + side * 8),
+          ks::load_pack<8>(gru_hidden + (int64_t(b_3) * 1024 + warp * 64 + holder * 16 + side * 8),
           b_3 < batch);
     }
   }
@@ -238,7 +238,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_correct_step_stage1_
     }
     from_state_tile.add(from_state_columns, from_state_rows);
   }
-  from_state_tile.put<12, false>(from_state_of_warps + term_warp * 384);
+  from_state_tile.put<12, false>(from_state_of_warps + warp * 384);
   __syncthreads();  // every warp has left its sums
   float from_state_of_warps_value[16];
   #pragma unroll

@@ -10,22 +10,22 @@
 // Variant: Id=int32 gru_dim=1024. Calls compile their own variant from the spec, and do not read this file.
 //
 // Launch domino_gru_update_mma_8_rows_kernel
-//   when: batch > 1 and 8 >= batch
+//   when: batch > 1 and batch <= 8
 //   grid: 128
 //   block: 512
 //
 // Launch domino_gru_update_mma_16_rows_kernel
-//   when: batch > 1 and (batch > 8 and 16 >= batch)
+//   when: batch > 8 and batch <= 16
 //   grid: 128
 //   block: 512
 //
 // Launch domino_gru_update_mma_32_rows_kernel
-//   when: batch > 1 and batch > 16
+//   when: batch > 16
 //   grid: 128 * ceil_div(batch, 32)
 //   block: 256
 //
 // Launch domino_gru_update_kernel
-//   when: 1 >= batch and (not (batch >= 3 and 32768 * ceil_div(batch, 4) >= 192 * sm_count))
+//   when: batch <= 1 and (not (batch >= 3 and 32768 * ceil_div(batch, 4) >= 192 * sm_count))
 //   grid: 256 * batch
 //   block: 128
 
@@ -79,29 +79,29 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_gru_update_mma_8_row
   ks::ProductTile<1, 1> n_sum_tile;
   ks::Pack<float16, 8> gru_weight_hh_pack[2];
   const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
+  const int32_t warp = thread >> 5;
   const int32_t holder = thread & 3;
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     gru_weight_hh_pack[side] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 1048576));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8 + 1048576));
   }
   ks::Pack<float16, 8> gru_weight_hh_pack_2[2];
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     gru_weight_hh_pack_2[side] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8));
   }
   ks::Pack<float16, 8> gru_weight_hh_pack_3[2];
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     gru_weight_hh_pack_3[side] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 2097152));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8 + 2097152));
   }
   ks::Pack<float16, 8> h_in_pack[2];
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
-    h_in_pack[side] = ks::load_pack<8>(h_in + (line * 1024 + term_warp * 64 + holder * 16 + side * 8),
+    h_in_pack[side] = ks::load_pack<8>(h_in + (line * 1024 + warp * 64 + holder * 16 + side * 8),
         line < batch);
   }
   #pragma unroll
@@ -118,9 +118,9 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_gru_update_mma_8_row
     n_sum_columns[0] = gru_weight_hh_pack_3[side];
     n_sum_tile.add(n_sum_columns, z_sum_rows);
   }
-  z_sum_tile.put<12, false>(z_sum_of_warps + term_warp * 96);
-  r_sum_tile.put<12, false>(r_sum_of_warps + term_warp * 96);
-  n_sum_tile.put<12, false>(n_sum_of_warps + term_warp * 96);
+  z_sum_tile.put<12, false>(z_sum_of_warps + warp * 96);
+  r_sum_tile.put<12, false>(r_sum_of_warps + warp * 96);
+  n_sum_tile.put<12, false>(n_sum_of_warps + warp * 96);
   __syncthreads();  // every warp has left its sums
   float z_sum_of_warps_value[16];
   #pragma unroll
@@ -198,24 +198,24 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_gru_update_mma_16_ro
   ks::ProductTile<1, 2> n_sum_tile;
   ks::Pack<float16, 8> gru_weight_hh_pack[2];
   const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
+  const int32_t warp = thread >> 5;
   const int32_t holder = thread & 3;
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     gru_weight_hh_pack[side] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 1048576));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8 + 1048576));
   }
   ks::Pack<float16, 8> gru_weight_hh_pack_2[2];
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     gru_weight_hh_pack_2[side] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8));
   }
   ks::Pack<float16, 8> gru_weight_hh_pack_3[2];
   #pragma unroll
   for (int side = 0; side < 2; ++side) {
     gru_weight_hh_pack_3[side] = ks::load_pack<8>(gru_weight_hh +
-        (strip * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8 + 2097152));
+        (strip * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8 + 2097152));
   }
   ks::Pack<float16, 8> h_in_pack[2][2];
   #pragma unroll
@@ -224,7 +224,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_gru_update_mma_16_ro
     #pragma unroll
     for (int side = 0; side < 2; ++side) {
       h_in_pack[row_slot][side] = ks::load_pack<8>(h_in +
-          (row_slot * 8192 + line * 1024 + term_warp * 64 + holder * 16 + side * 8), b < batch);
+          (row_slot * 8192 + line * 1024 + warp * 64 + holder * 16 + side * 8), b < batch);
     }
   }
   #pragma unroll
@@ -244,9 +244,9 @@ extern "C" __global__ void __launch_bounds__(512, 1) domino_gru_update_mma_16_ro
     n_sum_columns[0] = gru_weight_hh_pack_3[side];
     n_sum_tile.add(n_sum_columns, z_sum_rows);
   }
-  z_sum_tile.put<12, false>(z_sum_of_warps + term_warp * 192);
-  r_sum_tile.put<12, false>(r_sum_of_warps + term_warp * 192);
-  n_sum_tile.put<12, false>(n_sum_of_warps + term_warp * 192);
+  z_sum_tile.put<12, false>(z_sum_of_warps + warp * 192);
+  r_sum_tile.put<12, false>(r_sum_of_warps + warp * 192);
+  n_sum_tile.put<12, false>(n_sum_of_warps + warp * 192);
   __syncthreads();  // every warp has left its sums
   float z_sum_of_warps_value[16];
   #pragma unroll
@@ -296,20 +296,20 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_32_ro
     int32_t vocab,
     int32_t batch,
     int32_t token_stride,
-    uint64_t strip_part_reciprocal
+    uint64_t bands_reciprocal
 ) {
   __shared__ __align__(16) float z_sum_of_warps[3072];
   __shared__ __align__(16) float r_sum_of_warps[3072];
   __shared__ __align__(16) float n_sum_of_warps[3072];
   ks::wait_for_previous_kernel();  // programmatic dependent launch
   const int32_t block = blockIdx.x;
-  const int32_t strip_part = int32_t((int64_t(batch) + 31) >> 5);
-  const int32_t band = int32_t(ks::remainder_by(block, strip_part, strip_part_reciprocal));
+  const int32_t bands = int32_t((int64_t(batch) + 31) >> 5);
+  const int32_t band = int32_t(ks::remainder_by(block, bands, bands_reciprocal));
   const int32_t thread = threadIdx.x;
   const int32_t row_in_tile = thread >> 3;
   const int32_t b = band * 32 + row_in_tile;
   const int32_t token = ks::load(token_ids + (int64_t(b) * token_stride + token_offset), b < batch);
-  const int32_t strip = int32_t(ks::quotient_by(block, strip_part, strip_part_reciprocal)) & 127;
+  const int32_t strip = int32_t(ks::quotient_by(block, bands, bands_reciprocal)) & 127;
   const int32_t column_in_tile = thread & 7;
   const int64_t h_out_offset = int64_t(b) * 1024 + strip * 8 + column_in_tile;
   const float16 h_in_value = ks::load(h_in + h_out_offset, b < batch);
@@ -326,30 +326,27 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_32_ro
   ks::ProductTile<1, 4> r_sum_tile;
   ks::ProductTile<1, 4> n_sum_tile;
   const int32_t line = (thread & 31) >> 2;
-  const int32_t term_warp = thread >> 5;
+  const int32_t warp = thread >> 5;
   const int32_t holder = thread & 3;
   #pragma unroll 1
   for (int32_t start = 0; start < 128; start += 64) {
     ks::Pack<float16, 8> gru_weight_hh_pack[2];
     #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
       gru_weight_hh_pack[side] = ks::load_pack<8>(gru_weight_hh +
-          (strip * 8192 + line * 1024 + gru_weight_hh_index * 8 + 1048576));
+          (strip * 8192 + line * 1024 + (start + warp * 8 + holder * 2 + side) * 8 + 1048576));
     }
     ks::Pack<float16, 8> gru_weight_hh_pack_2[2];
     #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
       gru_weight_hh_pack_2[side] = ks::load_pack<8>(gru_weight_hh +
-          (strip * 8192 + line * 1024 + gru_weight_hh_index * 8));
+          (strip * 8192 + line * 1024 + (start + warp * 8 + holder * 2 + side) * 8));
     }
     ks::Pack<float16, 8> gru_weight_hh_pack_3[2];
     #pragma unroll
     for (int side = 0; side < 2; ++side) {
-      const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
       gru_weight_hh_pack_3[side] = ks::load_pack<8>(gru_weight_hh +
-          (strip * 8192 + line * 1024 + gru_weight_hh_index * 8 + 2097152));
+          (strip * 8192 + line * 1024 + (start + warp * 8 + holder * 2 + side) * 8 + 2097152));
     }
     ks::Pack<float16, 8> h_in_pack[4][2];
     #pragma unroll
@@ -357,9 +354,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_32_ro
       const int32_t b_2 = band * 32 + row_slot * 8 + line;
       #pragma unroll
       for (int side = 0; side < 2; ++side) {
-        const int32_t gru_weight_hh_index = start + term_warp * 8 + holder * 2 + side;
-        h_in_pack[row_slot][side] = ks::load_pack<8>(h_in + (int64_t(b_2) * 1024 + gru_weight_hh_index * 8),
-            b_2 < batch);
+        h_in_pack[row_slot][side] = ks::load_pack<8>(h_in +
+            (int64_t(b_2) * 1024 + (start + warp * 8 + holder * 2 + side) * 8), b_2 < batch);
       }
     }
     #pragma unroll
@@ -380,9 +376,9 @@ extern "C" __global__ void __launch_bounds__(256, 2) domino_gru_update_mma_32_ro
       n_sum_tile.add(n_sum_columns, z_sum_rows);
     }
   }
-  z_sum_tile.put<12, false>(z_sum_of_warps + term_warp * 384);
-  r_sum_tile.put<12, false>(r_sum_of_warps + term_warp * 384);
-  n_sum_tile.put<12, false>(n_sum_of_warps + term_warp * 384);
+  z_sum_tile.put<12, false>(z_sum_of_warps + warp * 384);
+  r_sum_tile.put<12, false>(r_sum_of_warps + warp * 384);
+  n_sum_tile.put<12, false>(n_sum_of_warps + warp * 384);
   __syncthreads();  // every warp has left its sums
   float z_sum_of_warps_value[8];
   #pragma unroll

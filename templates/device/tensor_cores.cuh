@@ -101,6 +101,48 @@ struct ProductTile {
       }
     }
   }
+
+  // Only the 8 rows from `first` on. An index that is not a constant would move the sums out of registers.
+  template <int Pitch>
+  KS_FN void put_slot(float* corner, int first) const {
+#pragma unroll
+    for (int slot = 0; slot < Rows; ++slot) {
+      ProductTile<Columns, 1> part;
+#pragma unroll
+      for (int pair = 0; pair < (Columns + 1) / 2; ++pair) part.sums[pair][0] = sums[pair][slot];
+      if (first == slot * 8) part.template put<Pitch, false>(corner);
+    }
+  }
+};
+
+// One step of a block's rows, in shared memory. The lanes' packs lie side by side, so no two share a bank.
+template <class T, int Rows>
+struct StagedRows {
+  Pack<T, 8> packs[Rows][32];
+
+  // Each warp fills one slot.
+  KS_FN void put(const Pack<T, 8> (&own)[1]) { packs[threadIdx.x / 32][threadIdx.x % 32] = own[0]; }
+
+  KS_FN void get(Pack<T, 8> (&rows)[Rows]) const {
+#pragma unroll
+    for (int slot = 0; slot < Rows; ++slot) rows[slot] = packs[slot][threadIdx.x % 32];
+  }
+};
+
+// One step of a lane's columns, in registers. As 16-bit values they would be taken apart between two stages.
+template <class T, int Columns>
+struct StagedColumns {
+  Pack<uint32_t, 4> words[Columns];
+
+  KS_FN void put(const Pack<T, 8> (&columns)[Columns]) {
+#pragma unroll
+    for (int slot = 0; slot < Columns; ++slot) words[slot] = bitcast<Pack<uint32_t, 4>>(columns[slot]);
+  }
+
+  KS_FN void get(Pack<T, 8> (&columns)[Columns]) const {
+#pragma unroll
+    for (int slot = 0; slot < Columns; ++slot) columns[slot] = bitcast<Pack<T, 8>>(words[slot]);
+  }
 };
 
 // Each row's sum of products with itself, which is the diagonal of a tile. Two slots share a fragment.

@@ -45,6 +45,7 @@ _MARKS = {
     "tensor cores: 8 rows": r"_mma_8_rows",
     "tensor cores: 16 rows": r"_mma_16_rows",
     "tensor cores: 32 rows": r"_mma_32_rows",
+    "tensor cores: staged rows": r"ks::StagedRows<",
     "tensor cores: operands scaled in pairs": r"ks::multiplied\(",
     "tensor cores: bit fields": r"ks::fields_as<",
     "tensor cores: narrow": r"_mma_narrow",

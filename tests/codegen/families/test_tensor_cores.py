@@ -1,4 +1,4 @@
-"""Thin products. The values are small whole numbers, so every order of a sum gives the same bits."""
+"""Thin products on tensor cores."""
 
 import ml_dtypes
 import numpy as np
@@ -7,29 +7,12 @@ import pytest
 from kernspec.codegen.build import build_program
 from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model.variant import Variant
+from tests.codegen.families.products import PRODUCT, exact, product, whole
 from tests.formulas import DEVICES, on, write_spec
-
-PRODUCT = "sum(x[r, k] * w[o, k] for k in range(n))"
-
-
-def whole(*shape, dtype=np.float16):
-    return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
-
-
-def product(
-    tmp_path, body=f"y[r, o] = {PRODUCT}", dtype="float16", static=("n", "cols"), over=None, **inputs
-):
-    inputs = {"x": f"{dtype}[rows, n]", "w": f"{dtype}[cols, n]", **inputs}
-    over = over or {"r": "rows", "o": "cols"}
-    return write_spec(tmp_path, body, inputs, {"y": "float32[rows, cols]"}, over, None, static=list(static))
 
 
 def has_tensor_cores(path, **statics):
     return "ks::ProductTile<" in build_program(load_spec(path), Variant(statics=statics)).source
-
-
-def exact(x, w):
-    return x.astype(np.float64) @ w.astype(np.float64).T
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -201,6 +201,14 @@ def _thin_product(writer):
     return over, writer.stores(over, " - ".join(sums))
 
 
+def _staged_product(writer):
+    """Two sums with the same value of the row, which many rows and columns take through shared memory."""
+    over, half = writer.over("rows", "width"), writer.pick("float16", "bfloat16")
+    clause = writer.clause("k", "depth")
+    row, first, second = (f"{half}({writer.read(each)})" for each in ("ak", "bk", "bk"))
+    return over, writer.stores(over, f"sum({row} * {first} {clause}) - sum({second} * {row} {clause})")
+
+
 def _chain(writer):
     """One product of 16-bit values inside another, and each row's reductions of it."""
     half, terms = writer.pick("float16", "bfloat16"), writer.pick("17", "24", "33")  # the oracle is slow
@@ -325,6 +333,7 @@ PATTERNS = {
         ((5, 16, 96), (11, 9, 32), (18, 8, 64), (33, 8, 32), (3, 13, 35), (2, 8, 40)),
         sm_count=1,
     ),
+    "staged product": Pattern(_staged_product, ((33, 81, 32), (2, 8, 32), (0, 81, 32)), sm_count=1),
     "chain": Pattern(_chain, ((2, 1, 1), (1, 1, 1), (0, 1, 1))),
     "levels": Pattern(_levels, ((3, 40, 1), (18, 21, 1), (2, 64, 1))),
     "running along rows": Pattern(
