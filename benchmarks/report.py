@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.results import LIBRARIES, OURS, PYTORCH, Result, Run
-from kernspec.cli.files import write_all, write_texts
+from kernspec.cli.files import write_bytes, write_texts
 
 BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
 
@@ -159,4 +159,4 @@ def plot(run: Run, path: Path) -> None:
         level=1,
         legend=("target met, or none", "target missed"),
     )
-    write_all({path: lambda draft: draft.write_bytes(chart)})
+    write_bytes({path: chart})

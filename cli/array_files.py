@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
 import safetensors
@@ -16,9 +15,7 @@ import safetensors.numpy
 from kernspec.cli.console import UsageError
 from kernspec.cli.files import write_all
 from kernspec.codegen.model.dtypes import BFLOAT16, BOOL, DTYPES, FLOAT8_E4M3FN
-from kernspec.runtime.numbers.numpy_casts import numpy_dtype, spec_dtype
-
-Array: TypeAlias = np.ndarray[Any, Any]
+from kernspec.runtime.numbers.numpy_casts import Array, numpy_dtype, spec_dtype
 
 SUFFIXES = (".npy", ".npz", ".safetensors")
 KINDS = "a .npy, .npz or .safetensors file, or the .json index of a sharded checkpoint"
@@ -159,7 +156,9 @@ def _write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
 
 
 def _portable(array: Array) -> Array:
-    if (dtype := spec_dtype(array.dtype)) and not dtype.is_reserved:
+    dtype = spec_dtype(array.dtype)
+    if dtype in _RAW_DTYPES.values():
+        return array.view(f"V{array.itemsize}")
+    if dtype and dtype.is_float and dtype.size == 1:
         raise UsageError(f"NumPy's formats cannot tell {dtype} from float8_e4m3fn; write a .safetensors file")
-    is_raw = any(array.dtype == numpy_dtype(dtype) for dtype in _RAW_DTYPES.values())
-    return array.view(f"V{array.itemsize}") if is_raw else array
+    return array

@@ -2,8 +2,10 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
+
+from kernspec.codegen.errors import Problem, suggestion
 
 Item = TypeVar("Item")
 
@@ -36,6 +38,16 @@ def print_table(rows: Sequence[Mapping[str, object]], as_json: bool = False) -> 
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def print_warnings(warnings: Iterable[Problem]) -> None:
+    for warning in warnings:
+        note(f"{warning.where}: warning: {warning.message}")
+
+
+def hint(word: str, known: Collection[str]) -> str:
+    """The end of a message about a word that is none of `known`."""
+    return suggestion(word, known) or f"; there are: {', '.join(known) or 'none'}"
 
 
 def count(number: int, noun: str) -> str:

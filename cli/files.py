@@ -1,6 +1,7 @@
 """Write files so that a failure leaves none of them half written."""
 
 import contextlib
+import functools
 import os
 import shutil
 import uuid
@@ -35,11 +36,12 @@ def write_all(writers: Mapping[Path, Callable[[Path], object]]) -> None:
                 draft.unlink()
 
 
-def write_texts(texts: Mapping[Path, str]) -> None:
-    def writer(text: str) -> Callable[[Path], object]:
-        return lambda draft: draft.write_bytes(_encoded(text))
+def write_bytes(contents: Mapping[Path, bytes]) -> None:
+    write_all({path: functools.partial(Path.write_bytes, data=data) for path, data in contents.items()})
 
-    write_all({path: writer(text) for path, text in texts.items()})
+
+def write_texts(texts: Mapping[Path, str]) -> None:
+    write_bytes({path: _encoded(text) for path, text in texts.items()})
 
 
 def changed(texts: Mapping[Path, str]) -> dict[Path, str]:

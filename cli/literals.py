@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kernspec.cli.array_files import Array
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.model.dtypes import DType, find_dtype
 from kernspec.codegen.model.spec import Spec
 from kernspec.codegen.variants.combinations import allowed
 from kernspec.runtime.numbers import scalars
-from kernspec.runtime.numbers.numpy_casts import cast, spec_dtype
+from kernspec.runtime.numbers.numpy_casts import Array, cast, spec_dtype
 
 
 def with_tensors(spec: Spec, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from kernspec.cli.console import UsageError
+from kernspec.cli.console import UsageError, hint
 from kernspec.cli.flags import variant_flags as flags
 from kernspec.cli.flags.common import parse_value
-from kernspec.codegen.errors import suggestion
 from kernspec.codegen.explain.samples import SM_COUNT, Sample
 from kernspec.codegen.explain.schedule_text import schedule_text
 from kernspec.codegen.model.spec import Data, Scenario, Spec
@@ -24,15 +23,13 @@ def print_schedules(
     """What the flags choose takes the place of each workload's own."""
     for name in names or ():
         if name not in spec.workloads:
-            hint = suggestion(name, spec.workloads) or f"; there are: {', '.join(spec.workloads) or 'none'}"
-            raise UsageError(f"{spec.name} has no workload '{name}'{hint}")
+            raise UsageError(f"{spec.name} has no workload '{name}'{hint(name, spec.workloads)}")
     sizes, others = _sizes(spec, settings or [])
     chosen = flags.selections([spec], others, given, without, layouts)[spec]
     sm_count = SM_COUNT if driver.problem() else driver.gpu(0).sm_count
     optional = {name for name, each in spec.arguments.items() if each.optional}
-    for number, workload in enumerate(
-        [spec.workloads[name] for name in names or spec.workloads] or [Scenario("")]
-    ):
+    workloads = [spec.workloads[name] for name in names or spec.workloads] or [Scenario("")]
+    for number, workload in enumerate(workloads):
         passed = (workload.passed(spec) | chosen.given) - chosen.without
         statics = {name: [value] for name, value in workload.values.items() if name in spec.static}
         selection = replace(
@@ -49,7 +46,9 @@ def print_schedules(
             f"{name}={sample.values[name]}" for name in spec.dims if isinstance(sample.values[name], int)
         ]
         title = f"Workload {workload.name}" if workload.name else "With no workload"
-        print(f"{chr(10) * bool(number)}{title} ({', '.join(facts)}), on {sm_count} SMs")
+        if number:
+            print()
+        print(f"{title} ({', '.join(facts)}), on {sm_count} SMs")
         print(schedule_text(spec, variant, sample))
 
 

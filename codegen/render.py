@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,13 @@ def _environment() -> jinja2.Environment:
 
 def render(template: str, /, **context: Any) -> str:
     return _environment().get_template(template).render(context)
+
+
+def define(source: str, label: str, namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """Run rendered Python, and give its names. A traceback shows `label` as its file."""
+    defined = dict(namespace)
+    exec(compile(source, f"<kernspec {label}>", "exec"), defined)
+    return defined
 
 
 def macros(template: str) -> Any:

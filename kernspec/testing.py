@@ -17,14 +17,9 @@ import pytest
 
 from kernspec.codegen.loader import find_specs, load_spec
 from kernspec.codegen.model.spec import Spec
-from kernspec.conformance.cases.split import Part
-from kernspec.conformance.cases.split import parts_of
 from kernspec.conformance.cases.groups import DEFAULT_CASES
-from kernspec.conformance.check.suite import Outcome
-from kernspec.conformance.check.suite import Settings
-from kernspec.conformance.check.suite import no_valid_case
-from kernspec.conformance.check.suite import run_part
-from kernspec.conformance.check.suite import trials_of
+from kernspec.conformance.cases.split import Part, parts_of
+from kernspec.conformance.check.suite import Outcome, Settings, no_valid_case, run_part, trials_of
 from kernspec.runtime.cuda import driver
 
 __all__ = ["conformance_tests"]

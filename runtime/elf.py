@@ -1,4 +1,7 @@
-"""Read a 64-bit shared object or cubin: its code, its variables, and the line of an address."""
+"""Read a 64-bit shared object or cubin: its code, its variables, and the line of an address.
+
+Every load reads one. pyelftools takes 50 ms to import, and then 15 times as long as this for a small kernel.
+"""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kernspec.cli.console import UsageError, note, print_json, print_table, progress
-from kernspec.cli.files import write_all
+from kernspec.cli.files import write_bytes
 from kernspec.cli.flags import workload_flags as flags
 from kernspec.cli.flags.common import Device, Json, Ops, load_specs
 from kernspec.codegen.errors import DeviceError, KernspecError
@@ -92,4 +92,4 @@ def _draw(path: Path, timed: Sequence[Measurement]) -> None:
     chart = draw_bars(
         path, str(timed[0].device), "% of the speed of a copy that moves as many bytes", bars, level=100
     )
-    write_all({path: lambda draft: draft.write_bytes(chart)})
+    write_bytes({path: chart})

@@ -1,11 +1,10 @@
 """`kernspec check`: report every mistake in specs, without running anything from them."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
 
 import typer
 
-from kernspec.cli.console import count, note, print_json, progress
+from kernspec.cli.console import count, note, print_json, print_warnings, progress
 from kernspec.cli.flags.common import Json, Ops, find_paths
 from kernspec.codegen.errors import Problem, SpecError
 from kernspec.codegen.loader import load_spec
@@ -35,8 +34,3 @@ def check(ops: Ops = None, as_json: Json = False) -> None:
         note(f"checked {count(len(paths), 'spec')}: {', '.join(counts) or 'fine'}")
     if problems:
         raise typer.Exit(1)
-
-
-def print_warnings(warnings: Iterable[Problem]) -> None:
-    for warning in warnings:
-        note(f"{warning.where}: warning: {warning.message}")

@@ -17,7 +17,7 @@ from kernspec.cli.literals import with_tensors
 from kernspec.cli.sources import sources_of
 from kernspec.codegen.errors import suggestion
 from kernspec.codegen.model.spec import Role, Spec
-from kernspec.conformance.check.trial import keywords
+from kernspec.runtime.call.signature import unflatten
 from kernspec.runtime.cuda import driver
 from kernspec.runtime.operation import Operation, check_call
 
@@ -41,16 +41,16 @@ def run(
 ) -> None:
     """Call an operation once, and save its outputs and the inputs that it writes in place."""
     spec = load_one_spec(op)
-    results = [each.name for each in spec.arguments.values() if each.is_result]
     sources = sources_of(spec, inputs or [])
-    results = [name for name in results if name in sources or not spec.arguments[name].optional]
+    present = (each for name, each in spec.arguments.items() if name in sources or not each.optional)
+    results = [each.name for each in present if each.is_result]
     if not results:
         raise UsageError(f"{spec.name} writes only to optional inputs, and none is passed")
     out = array_files.path_of(out)
     _check_destination(out, results, sources)
     arguments = with_tensors(spec, {name: _value(spec, name, source) for name, source in sources.items()})
     operation = Operation(spec)
-    call = check_call(operation, **keywords(operation, arguments))  # before anything is copied to a GPU
+    call = check_call(operation, **unflatten(spec, arguments))  # before anything is copied to a GPU
     for name, shape in call.shapes.items():
         if math.prod(filter(None, shape)) * call.dtype_of(spec.arguments[name]).size > sys.maxsize:
             raise UsageError(f"'{name}' would have the shape {list(shape)}, which no memory can hold")
@@ -59,7 +59,7 @@ def run(
         arguments |= {
             name: to_device(each) for name, each in arguments.items() if isinstance(each, np.ndarray)
         }
-    returned = operation(**keywords(operation, arguments))
+    returned = operation(**unflatten(spec, arguments))
     outputs = [each.name for each in spec.with_role(Role.OUTPUT)]
     arguments |= zip(outputs, returned if len(outputs) > 1 else [returned], strict=False)
     arrays = {name: arguments[name].numpy() if device is Device.CUDA else arguments[name] for name in results}

@@ -11,8 +11,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from kernspec.cli.commands.check import print_warnings
-from kernspec.cli.console import UsageError, note, print_json, print_table, progress
+from kernspec.cli.console import UsageError, note, print_json, print_table, print_warnings, progress
 from kernspec.cli.flags.common import Device, Json, Ops, load_specs
 from kernspec.cli.scores import print_scores
 from kernspec.codegen.errors import DeviceError, SpecError

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from kernspec.cli.console import UsageError
+from kernspec.cli.console import UsageError, hint
 from kernspec.cli.flags.common import parse_value
-from kernspec.codegen.errors import CompileError, suggestion
+from kernspec.codegen.errors import CompileError
 from kernspec.codegen.model.dtypes import DType, find_dtype
 from kernspec.codegen.model.spec import Role, Spec
 from kernspec.codegen.model.variant import Layout
@@ -121,8 +121,7 @@ def _by_spec(
             raise UsageError(f"{flag} {word}: '{op}' is not among the operations of this command")
         known = sorted({each for spec in meant for each in names_of(spec)})
         if name not in known:
-            hint = suggestion(name, known) or f"; there are: {', '.join(known) or 'none'}"
-            raise UsageError(f"{flag} {word}: there is no {kind} '{name}'{hint}")
+            raise UsageError(f"{flag} {word}: there is no {kind} '{name}'{hint(name, known)}")
         for spec in meant:
             if name in names_of(spec):
                 found[spec].setdefault(name, []).append(value)

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kernspec.cli.console import UsageError, note
-from kernspec.codegen.errors import suggestion
+from kernspec.cli.console import UsageError, hint, note
 from kernspec.codegen.model.spec import Spec
 
 Names = Annotated[
@@ -38,8 +37,7 @@ def chosen_workloads(specs: Sequence[Spec], names: Sequence[str] | None) -> dict
     known = {name for spec in specs for name in spec.workloads}
     for name in names or ():
         if name not in known:
-            hint = suggestion(name, known) or f"; there are: {', '.join(sorted(known))}"
-            raise UsageError(f"there is no workload '{name}'{hint}")
+            raise UsageError(f"there is no workload '{name}'{hint(name, sorted(known))}")
     for spec in bare:
         note(f"{spec.name} has no workloads, and is skipped")
     chosen = {spec: [name for name in spec.workloads if name in (names or known)] for spec in specs}

@@ -151,9 +151,8 @@ class Emitter:
         )
 
     def address(self, tensor: Tensor, offset: Node) -> str:
-        self._wishes.setdefault(
-            offset, f"{tensor.label or tensor.name}_offset"
-        )  # the start of a pack is made only now
+        # The start of a pack is made only now, so it has no wish yet.
+        self._wishes.setdefault(offset, f"{tensor.label or tensor.name}_offset")
         if tensor.is_shared:
             base = self.names.of(tensor.name, tensor.label)
             self.arrays[base] = tensor

@@ -104,9 +104,8 @@ def with_large(
         return operators.add(other, constant(-large.number))
     if operation in _WRAPPING or (operation is ast.LShift and is_first):
         return function(large.wrapped(), other) if is_first else function(other, large.wrapped())
-    if (
-        other.dtype is INT64 or not 0 < large.number <= UINT64.limits[1]
-    ):  # it lies beyond all that `other` can be
+    lies_beyond_other = other.dtype is INT64 or not 0 < large.number <= UINT64.limits[1]
+    if lies_beyond_other:
         is_negative = operators.is_below_zero(other)
         if operation in _COMPARISONS:
             return constant(

@@ -16,7 +16,7 @@ from kernspec.conformance.bench.timing import ROTATED_SETS, Replay, in_rotation,
 from kernspec.conformance.cases.draw import draw_inputs
 from kernspec.conformance.cases.draw_elements import Array, poison
 from kernspec.conformance.check.compare import Judge
-from kernspec.conformance.check.trial import keywords
+from kernspec.runtime.call.signature import unflatten
 from kernspec.runtime.numbers.numpy_casts import numpy_dtype
 from kernspec.runtime.operation import Operation, check_call
 from kernspec.runtime.options import Options
@@ -63,13 +63,14 @@ class Workload:
     @property
     def variant(self) -> Variant:
         op = Operation(self.spec)
-        return check_call(op, **keywords(op, self._sets[0])).variant
+        return check_call(op, **unflatten(op.spec, self._sets[0])).variant
 
     def microseconds(self, knobs: Mapping[str, int]) -> float:
         """The time of a call. A wrong result raises Mismatch."""
         op, device = Operation(self.spec, Options(knobs=knobs)), self.device
         launches = [
-            functools.partial(op.bind(**keywords(op, each)), stream=device.stream) for each in self._sets
+            functools.partial(op.bind(**unflatten(op.spec, each)), stream=device.stream)
+            for each in self._sets
         ]
 
         def record(calls: int) -> Replay:

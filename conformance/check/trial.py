@@ -22,25 +22,13 @@ from kernspec.conformance.cases.draw_elements import Array, poison
 from kernspec.conformance.check.compare import Judge, Mismatch
 from kernspec.conformance.check.guarded_memory import Placed, place
 from kernspec.runtime.arrays.device_array import DeviceArray, to_device, view_of
-from kernspec.runtime.call.signature import chosen_types
+from kernspec.runtime.call.signature import chosen_types, unflatten
 from kernspec.runtime.launch.loaded import key_of
 from kernspec.runtime.numbers.numpy_casts import numpy_dtype
 from kernspec.runtime.operation import Operation, check_asserts, check_call
 
 SPARE_SCRATCH = 1  # rows beyond the declared ones, which a caller's scratch may have
 _refusable: weakref.WeakKeyDictionary[Spec, dict[Hashable, list[str]]] = weakref.WeakKeyDictionary()
-
-
-def keywords(op: Operation, flat: Mapping[str, Any]) -> dict[str, Any]:
-    """Arguments under the spec's names as the keywords of a call, with each record put together."""
-    found = {name: value for name, value in flat.items() if "." not in name}
-    for parameter in op.spec.parameters:
-        fields = {
-            each.name.partition(".")[2]: flat[each.name] for each in parameter.arguments if each.name in flat
-        }
-        if parameter.record and fields:
-            found[parameter.name] = op.records[parameter.record.name](**fields)
-    return found
 
 
 class Trial:
@@ -125,7 +113,7 @@ class Trial:
     def _keywords(self, op: Operation, arrays: Mapping[str, Any]) -> dict[str, Any]:
         types = {name: numpy_dtype(self.inputs.values[name]) for name in chosen_types(self.spec)}
         tensors = {name: arrays[home] for name, home in self.homes.items()}
-        return keywords(op, {**self.inputs.arguments, **tensors, **types})
+        return unflatten(op.spec, {**self.inputs.arguments, **tensors, **types})
 
     @functools.cached_property
     def refusable(self) -> list[str]:

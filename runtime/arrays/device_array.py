@@ -136,9 +136,8 @@ class DeviceArrays(Library):
         reading = reading_of_view(f"{array}._view", dtype, device, name)
         is_foreign = f"{name(type)}({array}) is not {name(DeviceArray)} or {reading.is_foreign}"
         is_foreign += f" or {array}._view.owner.uses"  # another stream's work must be waited for
-        return reading._replace(
-            is_foreign=is_foreign, is_unfit="_stream is not None"
-        )  # see `is_self_ordering`
+        # Its memory is ordered with the default stream alone.
+        return reading._replace(is_foreign=is_foreign, is_unfit="_stream is not None")
 
     def view(self, array: Any, stream: Callable[[int], int]) -> View:
         view: View = array._view

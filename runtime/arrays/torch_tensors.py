@@ -75,9 +75,8 @@ class Torch(Library):
     def shortcut(self, arrays: Mapping[str, Any], name: Namer) -> str | None:
         if not _guards_are_sound():
             return None
-        firsts = {
-            id(tensor): variable for variable, tensor in reversed([*arrays.items()])
-        }  # a guard takes each once
+        # A guard takes each tensor once.
+        firsts = {id(tensor): variable for variable, tensor in reversed([*arrays.items()])}
         conditions = [
             f"{each} is {firsts[id(arrays[each])]}" for each in arrays if each not in firsts.values()
         ]

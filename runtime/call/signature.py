@@ -52,6 +52,18 @@ def flatten(spec: Spec, passed: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def unflatten(spec: Spec, flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments under the spec's names as the keywords of a call, with each record put together."""
+    keywords = {name: value for name, value in flat.items() if "." not in name}
+    for parameter in spec.parameters:
+        fields = {
+            each.name.partition(".")[2]: flat[each.name] for each in parameter.arguments if each.name in flat
+        }
+        if parameter.record and fields:
+            keywords[parameter.name] = _record_class(parameter.record)(**fields)
+    return keywords
+
+
 def record_classes(spec: Spec) -> dict[str, type]:
     records = {each.record.name: each.record for each in spec.parameters if each.record}
     return {name: _record_class(record) for name, record in records.items()}

@@ -9,7 +9,7 @@ import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,7 +84,7 @@ class Isolation:
 
     def __init__(self, regions: Sequence[Region]) -> None:
         self._pairs: list[tuple[Region, Region]] = []
-        self._slots: list[_Copy] = []
+        self._slots: list[_Slot] = []
         written = {region.address for region in regions if region.written and region.elements}
         moved: dict[int, int] = {}
         self.regions: list[Region] = []
@@ -101,7 +101,7 @@ class Isolation:
 
     def _copy(self, region: Region) -> Region:
         low, high = region.span
-        self._slots.append(_Copy.take())
+        self._slots.append(_Slot.take())
         start = self._slots[-1].middle + low % _KEPT_ALIGNMENT
         copy = dataclasses.replace(region, address=start + region.address - low)
         ctypes.memmove(start, low, high - low)
@@ -114,20 +114,20 @@ class Isolation:
             region.view()[...] = copy.view()
 
     def close(self) -> None:
-        _Copy.idle += self._slots
+        _Slot.idle += self._slots
 
 
-class _Copy:
+class _Slot:
     """Address space around one copy. Only the pages that are touched take memory."""
 
-    idle: list[_Copy] = []  # noqa: RUF012 (shared on purpose)
+    idle: ClassVar[list[_Slot]] = []
 
     def __init__(self, size: int) -> None:
         self._memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
         self.middle = ctypes.addressof(ctypes.c_char.from_buffer(self._memory)) + size // 2
 
     @classmethod
-    def take(cls) -> _Copy:
+    def take(cls) -> _Slot:
         try:
             return cls.idle.pop()
         except IndexError:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Hashable, Iterator
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from kernspec.codegen.model.asserts import asserts_of
 from kernspec.codegen.model.spec import Role, Spec
-from kernspec.codegen.render import render
+from kernspec.codegen.render import define, render
 from kernspec.runtime.asserts import is_debugging
 from kernspec.runtime.call.signature import chosen_types, signature
-from kernspec.runtime.launch.script import MISSED, local, run
+from kernspec.runtime.launch.script import MISSED, local
 from kernspec.runtime.numbers import scalars
+from kernspec.runtime.pytorch import dynamo
 
 
 class Binder(NamedTuple):
@@ -30,19 +29,6 @@ class _Name(str):
     __repr__ = str.__str__
 
 
-_found = SimpleNamespace(is_dynamo_compiling=None)
-
-
-def _has_torch() -> bool:
-    if _found.is_dynamo_compiling is None and "torch" in sys.modules:
-        _found.is_dynamo_compiling = sys.modules["torch"].compiler.is_dynamo_compiling
-    return _found.is_dynamo_compiling is not None
-
-
-# Dynamo then calls it. To trace it would go through sys.modules, which other threads may be changing.
-_has_torch._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
 @functools.lru_cache(maxsize=1024)
 def binder(spec: Spec) -> Binder:
     # An argument may be named like a built-in, and no argument's name starts with an underscore.
@@ -50,14 +36,14 @@ def binder(spec: Spec) -> Binder:
         "_Exception": Exception,
         "_type": type,
         "_is_debugging": is_debugging,
-        "_has_torch": _has_torch,
-        "_found": _found,
+        "_has_torch": dynamo.has_torch,
+        "_found": dynamo.found,
         "_MISSED": MISSED,
         "_exact_types": frozenset([int, bool, type(None)]),
         "_scalar_key": scalars.key,
         "_defaults": {name: each.default for name, each in signature(spec).parameters.items()},
     }
-    defined = run(_source(spec), f"binder of {spec.name}", namespace)
+    defined = define(_source(spec), f"binder of {spec.name}", namespace)
     functions = Binder(defined["_call"], defined["_gather"], defined["_key"])
     for function in functions:
         function.__name__ = function.__qualname__ = spec.name  # for Python's own errors about arguments

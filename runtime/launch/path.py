@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 from kernspec.codegen.host.call_steps import share_leading_axes
 from kernspec.codegen.model.spec import Argument, Role
-from kernspec.codegen.render import render
+from kernspec.codegen.render import define, render
 from kernspec.runtime.call import signature
 from kernspec.runtime.call.full_check import Call
 from kernspec.runtime.cuda import streams
 from kernspec.runtime.device import Kernels
 from kernspec.runtime.launch.check_steps import Checks
 from kernspec.runtime.launch.launch_steps import Launches
-from kernspec.runtime.launch.script import Script, as_tuple, is_number, local, product, run
+from kernspec.runtime.launch.script import Script, as_tuple, is_number, local, product
 from kernspec.runtime.view import HOST, Workspace
 
 # It takes the spec's arguments, the dtype keywords and a stream, and gives MISSED for any other call.
@@ -63,7 +63,7 @@ def generate(
         "_new_packet": kernels.packet,
         "_retry": kernels.retry,
     }
-    path: Path = run(source, f"path of {spec.name}", script.namespace | helpers)["path"]
+    path: Path = define(source, f"path of {spec.name}", script.namespace | helpers)["path"]
     return path
 
 

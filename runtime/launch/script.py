@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kernspec.codegen.host.evaluate import NAMESPACE, evaluate, to_python
@@ -93,13 +93,6 @@ class Script:
         """An integer expression can be a float only by way of a negative exponent."""
         has_power = "**" in expr.text and any(isinstance(node, ast.Pow) for node in ast.walk(expr.tree))
         return has_power or not self._fractions.isdisjoint(expr.names)
-
-
-def run(source: str, label: str, namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """What `source` defines."""
-    defined = dict(namespace)
-    exec(compile(source, f"<kernspec {label}>", "exec"), defined)
-    return defined
 
 
 def is_number(text: str) -> bool:

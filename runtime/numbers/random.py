@@ -19,9 +19,8 @@ def random_bits(seed: Any, counter: Any) -> Any:
 
 
 def uniform(seed: Any, counter: Any) -> Any:
-    return ((random_bits(seed, counter) >> np.uint32(9)).astype(np.float32) + np.float32(0.5)) / np.float32(
-        2**23
-    )
+    steps = (random_bits(seed, counter) >> np.uint32(9)).astype(np.float32)
+    return (steps + np.float32(0.5)) / np.float32(2**23)
 
 
 def philox(seed: Array, block: Array, word: Array) -> Array:

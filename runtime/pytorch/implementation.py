@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from kernspec.codegen.errors import ArgumentError
-from kernspec.codegen.render import render
+from kernspec.codegen.render import define, render
 from kernspec.runtime.arrays.torch_tensors import TORCH
 from kernspec.runtime.call import overlap
 from kernspec.runtime.pytorch import schema
@@ -25,8 +25,7 @@ def implementation(operation: Traceable, overload: Overload) -> Callable[..., An
         "_decoded": schema.decoded,
         "_fields": overload.fields,
     }
-    exec(compile(_source(overload), f"<kernspec operator of {operation.spec.name}>", "exec"), namespace)
-    run: Any = namespace["run"]
+    run = define(_source(overload), f"operator of {operation.spec.name}", namespace)["run"]
     pairs = schema.written_and_read(operation.spec, overload.fields)
     return _keeping_apart(run, pairs) if pairs else run
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 
@@ -14,11 +14,9 @@ from torch import SymFloat, SymInt, Tensor, is_grad_enabled, ops
 from kernspec.codegen.errors import ArgumentError
 from kernspec.codegen.model.spec import Role
 from kernspec.runtime.arrays.torch_tensors import NO_GRADIENT
-from kernspec.runtime.pytorch import custom_op, inductor, overloads, schema
+from kernspec.runtime.pytorch import custom_op, dynamo, inductor, overloads, schema
 from kernspec.runtime.pytorch.registry import operation_of
 from kernspec.runtime.pytorch.schema import Field
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def is_traced(parameters: Mapping[str, Any]) -> bool:
@@ -121,16 +119,7 @@ def _fixed(value: Any) -> Any:
     return guard_scalar(value)
 
 
-def _constant(function: Function) -> Function:
-    """What torch.compiler.assume_constant_result does, less its import of the compiler, which takes seconds.
-
-    The function takes and gives only strings, numbers and bare tuples.
-    """
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
-
-
-@_constant
+@dynamo.constant
 def _plan(token: str, present: tuple[str, ...]) -> tuple[Any, ...]:
     """The operation's name, the passed outputs, the fields, and the pairs of fields that may not overlap."""
     spec = operation_of(token).spec
@@ -142,7 +131,7 @@ def _plan(token: str, present: tuple[str, ...]) -> tuple[Any, ...]:
     return spec.name, passed, tuple(map(tuple, fields)), apart
 
 
-@_constant
+@dynamo.constant
 def _overload_for(token: str, labels: tuple[str, ...]) -> tuple[Any, ...]:
     operation = operation_of(token)
     operator, overload = custom_op.exact_name(operation.spec), overloads.taking(operation.spec, set(labels))
@@ -151,7 +140,7 @@ def _overload_for(token: str, labels: tuple[str, ...]) -> tuple[Any, ...]:
     return operator, overload.name, overload.outputs, overload.returned
 
 
-@_constant
+@dynamo.constant
 def _shards(operator: str, name: str) -> bool:
     """Whether the user has given the overload a rule, as `register_sharding` does."""
     from torch.distributed.tensor import DTensor

@@ -9,7 +9,7 @@ from kernspec.codegen.loader import SPECS
 from kernspec.codegen.model.spec import Role, Scenario
 from kernspec.conformance.cases.case import Case
 from kernspec.conformance.cases.draw import completed, draw_case
-from kernspec.conformance.check.trial import keywords
+from kernspec.runtime.call.signature import unflatten
 
 jax = pytest.importorskip("jax")
 
@@ -19,7 +19,7 @@ NAMES = sorted(each.stem for each in FILES if each.stem != "inference_dims")
 
 def eager(op, numbers, tensors):
     tensors = {name: array.copy() for name, array in tensors.items()}
-    outputs = jax.tree.leaves(op(**keywords(op, numbers | tensors)))
+    outputs = jax.tree.leaves(op(**unflatten(op.spec, numbers | tensors)))
     return outputs + [
         tensors[name] for name, each in op.spec.arguments.items() if each.mutated and name in tensors
     ]
@@ -43,7 +43,7 @@ def test_a_traced_call_gives_what_an_eager_one_does(load, x64, name):
     expected = [eager(op, numbers, {**jax.device_get(tensors), first: each}) for each in both]
 
     def call(array, tensors):
-        return jax.tree.leaves(op(**keywords(op, {**numbers, **tensors, first: array})))
+        return jax.tree.leaves(op(**unflatten(op.spec, {**numbers, **tensors, first: array})))
 
     plain, mapped = jax.jit(call)(both[0], tensors), jax.jit(jax.vmap(call, (0, None)))(both, tensors)
     got = [plain, *([np.asarray(each)[at] for each in mapped] for at in (0, 1))]
