@@ -11,7 +11,6 @@ from typing import Any
 
 from kernspec.codegen.host import partial
 from kernspec.codegen.host.evaluate import evaluate
-from kernspec.codegen.host.partial import Gap
 from kernspec.codegen.ir.evaluate import evaluator
 from kernspec.codegen.ir.nodes import Apply, FromHost, Index, IndexValue, Node, walk
 from kernspec.codegen.model.spec import Data, Spec
@@ -33,12 +32,12 @@ class Sample:
     def of(cls, spec: Spec, variant: Variant, given: Mapping[str, Data], sm_count: int = SM_COUNT) -> Sample:
         """A dim that is not `given` is USUAL_DIM, and a scalar has its default, or is 1."""
         facts = partial.presence(spec, variant.given) | dict(variant.dtypes)
-        scalars = {name: each.default for name, each in spec.arguments.items() if each.shape is None}
-        usual = dict.fromkeys(spec.dims, USUAL_DIM) | {
-            name: 1 if it is None else it for name, it in scalars.items()
-        }
-        facts |= {name: given.get(name, it) for name, it in usual.items() if facts.get(name) is Gap.UNKNOWN}
-        return cls({**partial.derive(spec, facts | dict(variant.statics)), "sm_count": sm_count})
+        facts |= {name: given.get(name, USUAL_DIM) for name in spec.dims}
+        for name, each in spec.arguments.items():
+            if each.shape is None and variant.has(each):
+                facts[name] = given.get(name, 1 if each.default is None else each.default)
+        knobs = {name: variant.knobs.get(name, choices[0]) for name, choices in spec.tune.items()}
+        return cls({**partial.derive(spec, facts | dict(variant.statics)), **knobs, "sm_count": sm_count})
 
     def host(self, expr: Expr) -> int:
         """0 if these sizes do not give it a value."""
