@@ -48,9 +48,7 @@ Made = TypeVar("Made")
 MAX_STEPS = 50_000  # values worked out beyond one for each character, as helpers and loops are spelled out
 MAX_UNROLLED = 64  # the steps of nested loops that are spelled out
 MAX_SHORT = 8  # the steps of one reduction or list that is spelled out
-_MAX_FRACTIONS = (
-    64  # of one use of a helper, since helpers that call each other could double them at each line
-)
+_MAX_FRACTIONS = 64  # of one use of a helper; helpers that call each other could double them at each line
 _CONSTANTS = {"inf": math.inf, "nan": math.nan}
 _SPECIAL = ("aliased", "bitcast", "given", "len", "prefix_sum", "searchsorted", "topk", *FETCHES, *COMBINERS)
 
@@ -106,10 +104,6 @@ def _takes_widest_type(stage: FormulaStage) -> bool:
             case ast.List() if node not in compared:
                 return True
     return assigns_again(stage.body.statements, stage.over)
-
-
-def _calls(node: ast.expr, name: str) -> bool:
-    return isinstance(node, ast.Call) and ast.unparse(node.func) == name
 
 
 class Expressions:
@@ -270,9 +264,7 @@ class Expressions:
                     *([at] if kind == "enumerate" else ()),
                     *(element(steps.value(at)) for steps, element in zipped),
                 )
-        listed = (
-            None if self._is_tensor(source, scope) or _calls(source, "range") else self._listed(source, scope)
-        )
+        listed = self._listed(source, scope)
         if listed is None:
             raise self.body.error(
                 source, "a loop runs over range(stop), range(start, stop[, step]) or a list"
@@ -283,12 +275,14 @@ class Expressions:
         return Steps(self._index(name, constant(listed.length)), ZERO, ONE)
 
     def _listed(self, node: ast.expr, scope: Locals) -> Listed | None:
-        """A list, or a tuple of numbers as one."""
+        """A list, or a tuple of numbers as one. A tensor and a range are neither."""
+        is_range = isinstance(node, ast.Call) and ast.unparse(node.func) == "range"
+        if is_range or self._is_tensor(node, scope):
+            return None
         result = self.result(node, scope)
-        if isinstance(result, tuple) and len(numbers := [e for e in result if isinstance(e, Value)]) == len(
-            result
-        ):
-            return self.lists.spelled(numbers)
+        if isinstance(result, tuple):
+            numbers = [each for each in result if isinstance(each, Value)]
+            return self.lists.spelled(numbers) if len(numbers) == len(result) else None
         return result if isinstance(result, Listed) else None
 
     def _is_tensor(self, node: ast.expr, scope: Locals) -> bool:
@@ -375,12 +369,11 @@ class Expressions:
 
     def _comprehension(self, node: ast.ListComp, scope: Locals) -> Listed:
         loop, *others = node.generators
-        if others or loop.ifs:
-            remedy = "use // and % on one index" if others else "write [a if test else 0 for ...]"
-            what = "one 'for'" if others else "no filter, since its length is fixed"
-            raise self.body.error(
-                others[0].target if others else loop.ifs[0], f"a list takes {what}; {remedy}"
-            )
+        if others:
+            raise self.body.error(others[0].target, "a list takes one 'for'; use // and % on one index")
+        if loop.ifs:
+            message = "a list takes no filter, since its length is fixed; write [a if test else 0 for ...]"
+            raise self.body.error(loop.ifs[0], message)
         iteration = self.iteration(loop.target, loop.iter, scope)
         index = iteration.steps.index
         if not index.count.is_constant:
@@ -446,7 +439,7 @@ class Expressions:
         if isinstance(condition, Exact):
             return self.result(node.body if condition.number else node.orelse, scope)
         if condition.is_constant:
-            taken, untaken = (node.body, node.orelse)[:: 1 if condition.integer else -1]
+            taken, untaken = (node.body, node.orelse) if condition.integer else (node.orelse, node.body)
             return self.beside(self.result(taken, scope), self._untaken(untaken, scope))
         with self.under(condition):
             a = self.result(node.body, scope)
@@ -464,12 +457,10 @@ class Expressions:
     def _lookup(self, node: ast.Name, scope: Locals) -> Meaning | Local | None:
         if isinstance(local := scope.get(node.id), Unusable):
             raise self.body.error(node, f"'{node.id}' {local.reason}")
-        if local is not None or node.id not in self.symbols:
-            return (
-                (FLOAT4_E2M1FN if node.id == FLOAT4_E2M1FN.name else find_dtype(node.id))
-                if local is None
-                else local
-            )
+        if local is not None:
+            return local
+        if node.id not in self.symbols:
+            return FLOAT4_E2M1FN if node.id == FLOAT4_E2M1FN.name else find_dtype(node.id)
         if node.id not in self.symbols.present:
             is_argument = node.id in self.symbols.spec.arguments
             why = "is optional" if is_argument else "comes from an optional argument"
@@ -536,10 +527,8 @@ class Expressions:
                     value = self.value(operand, scope)
             if isinstance(value, Exact) and bool(value.number) != is_and:
                 return Exact(not is_and)
-            result, is_exact = (
-                join(result, values.convert(value, BOOL)),
-                is_exact and isinstance(value, Exact),
-            )
+            result = join(result, values.convert(value, BOOL))
+            is_exact &= isinstance(value, Exact)
         return Exact(is_and) if is_exact else result
 
     def _comparison(self, node: ast.Compare, scope: Locals) -> Value:
@@ -552,11 +541,7 @@ class Expressions:
                     self._compare(left, ast.NotEq(), each, scope) for each in right.elts
                 )
                 tests.append(values.apply(ast.Not, is_missing) if isinstance(op, ast.In) else is_missing)
-            elif (
-                not self._is_tensor(right, scope)
-                and not _calls(right, "range")
-                and (listed := self._listed(right, scope))
-            ):
+            elif listed := self._listed(right, scope):
                 is_found = self._contains(listed, self.value(left, scope))
                 tests.append(is_found if isinstance(op, ast.In) else values.apply(ast.Not, is_found))
             else:
@@ -656,9 +641,7 @@ class Expressions:
                 if not mixed.convert(term, FLOAT32).indices <= set(self.over):
                     raise self.body.error(operand, "the term of a prefix_sum cannot depend on a loop's index")
                 return reductions.scan_of(SUM, term, self.over)
-            case "len", [operand] if not self._is_tensor(operand, scope) and (
-                listed := self._listed(operand, scope)
-            ):
+            case "len", [operand] if listed := self._listed(operand, scope):
                 return constant(listed.length)
             case "topk", [source, count] if terms := self._terms(source, scope):
                 return self._topk(*terms, count)
@@ -683,12 +666,10 @@ class Expressions:
         """The parts of a generator, or of one that goes through a list."""
         if isinstance(node, ast.GeneratorExp):
             return node.elt, node.generators, scope
-        if self._is_tensor(node, scope) or _calls(node, "range") or not (listed := self._listed(node, scope)):
+        if not (listed := self._listed(node, scope)):
             return None
-        source, term, target = (
-            ast.copy_location(ast.Name(*each), node)
-            for each in (("the list", ast.Load()), ("i", ast.Load()), ("i", ast.Store()))
-        )
+        source = ast.copy_location(ast.Name("the list", ast.Load()), node)  # no formula can spell this name
+        term, target = (ast.copy_location(ast.Name("i", use), node) for use in (ast.Load(), ast.Store()))
         return term, [ast.comprehension(target, source, [], 0)], scope.new_child({source.id: listed})
 
     def _kept(self, loop: ast.comprehension, steps: Steps, position: Node, inside: Locals) -> Node:

@@ -19,9 +19,8 @@ from kernspec.codegen.lower.lists import Listed
 # Variables that no formula can name: whether the rest of a loop's step is skipped, and whether its rest is.
 SKIPS, STOPS = "skips step", "stops loop"
 
-Part: TypeAlias = Callable[
-    [Locals, int], list[Effect]
-]  # lowers statements, with room to unroll so many steps
+# It lowers statements, with room to unroll so many steps.
+Part: TypeAlias = Callable[[Locals, int], list[Effect]]
 
 
 class _Assignment(NamedTuple):

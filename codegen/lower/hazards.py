@@ -52,12 +52,10 @@ def _refuse_late_reads(formula: Formula, nodes: Sequence[Node], where: Location)
     stored: dict[Node, frozenset[str]] = {}  # the memories that may have been stored when a value is known
     so_far = frozenset[str]()
     for effect in flatten(formula.effects):
-        so_far |= (
-            {each.tensor.memory for each in stores_of([effect])}
-            if made_by(effect) or isinstance(effect, Store)
-            else set()
-        )
-        if made := made_by(effect):
+        made = made_by(effect)
+        if made or isinstance(effect, Store):
+            so_far |= {each.tensor.memory for each in stores_of([effect])}
+        if made:
             stored[made] = so_far
     if not stored:
         return

@@ -39,9 +39,8 @@ class History:
     def add(self, effects: Iterable[Effect]) -> None:
         for store in stores_of(effects):
             terms, offsets = _split(store.position)
-            self._layers[-1].setdefault(store.tensor.name, {}).setdefault(terms, {}).setdefault(
-                offsets, store
-            )
+            by_terms = self._layers[-1].setdefault(store.tensor.name, {})
+            by_terms.setdefault(terms, {}).setdefault(offsets, store)
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[None]:

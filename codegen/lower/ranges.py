@@ -46,9 +46,8 @@ def length(start: Node, stop: Node, stride: Node) -> tuple[Node, Node]:
     if max(-span.low, span.high) < 2**62 and not (start.is_constant and stop.is_constant):
         return integers.ceil_div(span, stride), is_ahead
     if stride == ONE:  # no loop ends after 2^63 steps, so a longer one may as well be that long
-        return logic.choose(
-            is_ahead, logic.choose(integers.less(span, ZERO), constant(_LONGEST), span), ZERO
-        ), TRUE
+        capped = logic.choose(integers.less(span, ZERO), constant(_LONGEST), span)
+        return logic.choose(is_ahead, capped, ZERO), TRUE
     distance, size = (
         convert(logic.choose(is_rising, each, integers.scale(each, -1)), UINT64) for each in (span, stride)
     )

@@ -254,12 +254,5 @@ class _Statements:
         for index in self.expressions.over:
             point = integers.add(integers.multiply(point, index.count), IndexValue(index))
         number = [each for _, each in asserts_of(self.spec)].index(statement)
-        return [
-            Store(
-                tensor,
-                (constant(number),),
-                integers.add(point, ONE),
-                fails,
-                where=self.body.locate(statement),
-            )
-        ]
+        where = self.body.locate(statement)
+        return [Store(tensor, (constant(number),), integers.add(point, ONE), fails, where=where)]

@@ -36,15 +36,15 @@ class Symbols:
         self.spec = spec
         self.variant = variant
         self.present = solve_dims.known_names(spec, variant.given)
-        facts = partial.presence(spec, variant.given) | dict(variant.dtypes) | dict(variant.statics)
-        self.facts = partial.derive(spec, facts)
+        facts = partial.presence(spec, variant.given) | dict(variant.dtypes)
+        self.facts = partial.derive(spec, facts | dict(variant.statics))
+        self._constants = partial.derive(spec, facts)  # the same, whichever names are static
         self._meanings: dict[str, Meaning] = {}
         operands = {name: variant.dtype_of(each) for name, each in spec.arguments.items()}
         self._types = dict.fromkeys(spec.types, DTYPE) | dict.fromkeys(spec.dims, DIM)
         self._types |= {name: of_argument(spec.arguments[name], dtype) for name, dtype in operands.items()}
         for name, value in spec.defines.items():
             self._types[name] = HostScope(self._types).defined(value)
-        self._constants = partial.derive(spec, partial.presence(spec, variant.given) | dict(variant.dtypes))
         self.has_float64 = FLOAT64 in (*operands.values(), *variant.dtypes.values())
         for name in spec.defines:
             if name in self.present:
@@ -121,8 +121,7 @@ class Symbols:
             ):
                 if (first := self.exact(left)) and (second := self.exact(right)):
                     result = BINARY[type(op)](first, second)
-        is_exact = isinstance(result, Node) and result.dtype is INT64 and not result.wraps
-        return result if isinstance(result, Node) and is_exact else None
+        return result if isinstance(result, Node) and result.dtype is INT64 and not result.wraps else None
 
     def are_aliased(self, first: str, second: str) -> bool:
         return not self.variant.aliased.isdisjoint({(first, second), (second, first)})
