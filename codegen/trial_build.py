@@ -66,9 +66,8 @@ def _sized_variants(spec: Spec) -> Iterator[tuple[Variant, Mapping[str, Data]]]:
         passed = workload.passed(spec)
         dtypes = {name: [dtype] for name, dtype in workload.dtypes.items()}
         chosen = allowed(spec).having(dtypes, passed, frozenset())
-        for variant in example_variants(
-            spec, sorted(itertools.islice(chosen, 64), key=lambda each: len(each.given))[:1]
-        ):
+        plainest = sorted(itertools.islice(chosen, _MAX_CHECKED), key=lambda each: len(each.given))[:1]
+        for variant in example_variants(spec, plainest):
             statics = {name: workload.values.get(name, value) for name, value in variant.statics.items()}
             yield dataclasses.replace(variant, statics=statics), workload.values
     if not spec.workloads:

@@ -46,7 +46,7 @@ def schedule_text(spec: Spec, variant: Variant, sample: Sample) -> str:
         if jobs := list({each.job.name: each.job for each in launched if each.job}.values()):
             lines += _wrapped([_work(jobs, sample)])
         warnings = dict.fromkeys(cliffs_of(launched, sample))
-        lines += _wrapped([f"warning: {each.where}: {each.message}" for each in warnings])
+        lines += _wrapped([f"warning: {each}" for each in warnings])
     return "\n".join(lines)
 
 

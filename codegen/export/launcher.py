@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from kernspec.codegen.export.programs import optional_outputs
 from kernspec.codegen.export.structs import as_members, is_by_pointer, member_paths
@@ -173,8 +173,7 @@ class Launcher:
         return f"ks::pack({self._text(param.value)}, {dtype_constant(param.dtype)})"
 
     def _text(self, expr: Expr) -> str:
-        names: Mapping[str, str] = _DEVICE | self.names
-        return to_cpp(expr, names)
+        return to_cpp(expr, _DEVICE | self.names)
 
     def _texts(self, exprs: Iterable[Expr]) -> str:
         return braced(map(self._text, exprs))

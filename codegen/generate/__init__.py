@@ -12,7 +12,7 @@ from kernspec.codegen.generate.cuda_files import cuda_files
 from kernspec.codegen.generate.dims_module import inference_module
 from kernspec.codegen.generate.ops_module import bindings_module
 from kernspec.codegen.generate.pages import index_page, operation_page
-from kernspec.codegen.loader import SPECS, load_inference_dims
+from kernspec.codegen.loader import SPECS, is_built_in, load_inference_dims
 from kernspec.codegen.loader.json_schema import schema
 from kernspec.codegen.model.spec import Spec
 from kernspec.codegen.render import render
@@ -66,8 +66,7 @@ def artifacts(specs: Sequence[Spec], folders: Folders) -> dict[Path, str]:
 
 def _locator(spec: Spec, folder: Path) -> str:
     """Python text that finds the spec from a module in `folder`, also after both have moved together."""
-    path = spec.path.resolve()
-    if path.parent == SPECS.resolve():
+    if is_built_in(spec):
         return json.dumps(spec.name)
-    relative = json.dumps(os.path.relpath(path, folder.resolve()), ensure_ascii=False)
+    relative = json.dumps(os.path.relpath(spec.path.resolve(), folder.resolve()), ensure_ascii=False)
     return f"_Path(__file__).resolve().parent / {relative}"

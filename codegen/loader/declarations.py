@@ -18,6 +18,7 @@ from kernspec.codegen.model.dtypes import INT64, UINT64, DType, find_dtype
 from kernspec.codegen.model.reserved_names import why_unusable
 from kernspec.codegen.model.spec import Argument, Parameter, Record, Role, TypeVariable
 from kernspec.codegen.model.syntax import Definition, Expr
+from kernspec.codegen.text.describe import REQUIRED, default_of
 
 _SECTIONS = {
     Role.INPUT: ("inputs", known_keys.INPUT),
@@ -108,7 +109,7 @@ class Signature:
             for key, node in reader.entries(top.get(section)):
                 with reader.attempt():
                     parameter = self._parameter(key, role, argument_fields(reader, node, form, key.text))
-                    required = _is_required(parameter)
+                    required = default_of(parameter) is REQUIRED
                     keyword_only |= role is not Role.INPUT or (required and after_default)
                     after_default |= not required
                     self._parameters.append(dataclasses.replace(parameter, keyword_only=keyword_only))
@@ -280,9 +281,3 @@ class Signature:
             return other.name
 
         self._update(output.name, may_alias=tuple(dict.fromkeys(self.reader.each(listed, partner))))
-
-
-def _is_required(parameter: Parameter) -> bool:
-    if parameter.record:
-        return not any(argument.optional for argument in parameter.arguments)
-    return not parameter.arguments[0].optional and parameter.arguments[0].default is None

@@ -82,7 +82,8 @@ def signature(spec: Spec) -> str:
     for parameter in spec.parameters:
         if parameter.role is Role.INPUT:
             default = default_of(parameter)
-            words += ["*"] if parameter.keyword_only and "*" not in words else []
+            if parameter.keyword_only and "*" not in words:
+                words.append("*")
             words.append(parameter.name if default is REQUIRED else f"{parameter.name}={default}")
     outputs = [argument.name for argument in spec.with_role(Role.OUTPUT)]
     result = f"({', '.join(outputs)})" if len(outputs) > 1 else "".join(outputs) or "None"
