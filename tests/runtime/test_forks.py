@@ -23,9 +23,12 @@ def test_a_child_that_is_forked_while_another_thread_compiles_runs(load):
     op = load("axpy", Options(rewrite=slowly))
     thread = threading.Thread(target=op, args=(X, X))
     thread.start()
-    compiling.wait()
+    assert compiling.wait(60)
     if not (child := os.fork()):
         signal.alarm(60)
-        os._exit(int(op(X, X).sum() + op(X.astype("f2"), X.astype("f2")).sum()))
+        try:
+            os._exit(int(op(X, X).sum() + op(X.astype("f2"), X.astype("f2")).sum()))
+        finally:
+            os._exit(1)  # after an exception, the child would go on to run the other tests
     thread.join()
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 96

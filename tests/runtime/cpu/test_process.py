@@ -54,7 +54,10 @@ def test_a_forked_child_launches_while_its_parent_was_launching(plain):
         for _ in range(3):
             if (child := os.fork()) == 0:
                 signal.alarm(60)
-                os._exit(0 if reverses(plain) else 1)
+                try:
+                    os._exit(0 if reverses(plain) else 1)
+                finally:
+                    os._exit(1)  # after an exception, the child would go on to run the other tests
             assert os.waitpid(child, 0)[1] == 0
         assert busy.result()
 
