@@ -268,11 +268,12 @@ class FakeDriver:
         if 0 in grid or config.sharedMemBytes > self._ceilings[function]:
             return int(error("INVALID_VALUE"))
         sm_count = self.green.get(int(config.hStream) or self.contexts[-1], SM_COUNT)
-        if "COOPERATIVE" in _set(config) and np.prod(grid) > sm_count * BLOCKS_PER_SM:
+        attributes = _attributes_of(config)
+        if "COOPERATIVE" in attributes and np.prod(grid) > sm_count * BLOCKS_PER_SM:
             return int(error("COOPERATIVE_LAUNCH_TOO_LARGE"))
         self.launches.append(
             Launched(
-                launch.kernel, device, int(config.hStream), grid, block, config.sharedMemBytes, _set(config)
+                launch.kernel, device, int(config.hStream), grid, block, config.sharedMemBytes, attributes
             )
         )
         *offsets, size = param_offsets(launch)
@@ -284,7 +285,7 @@ class FakeDriver:
         return 0
 
 
-def _set(config):
+def _attributes_of(config):
     """The names of the attributes that are switched on, read from the C structure as the driver would."""
     address = ctypes.c_void_p.from_address(config.getPtr() + 40).value
     attributes = [(ctypes.c_int * 3).from_address(address + 72 * at) for at in range(config.numAttrs)]

@@ -57,7 +57,7 @@ def test_only_a_debug_call_raises_with_the_line_and_the_point(path, device, monk
     assert op(TABLE, bad[:1]).y.tolist() == [[5, 0, 5]]
 
 
-def test_a_bound_launch_and_a_compiled_graph_check_them_too(path, monkeypatch):
+def test_a_bound_launch_and_a_compiled_graph_check_asserts_too(path, monkeypatch):
     monkeypatch.setenv("KERNSPEC_DEBUG", "1")
     op, ids = kernspec.load(path), np.int32([[0]])
     launch = op.bind(TABLE, ids)
@@ -83,13 +83,13 @@ def test_a_call_that_is_captured_does_not_wait(path, monkeypatch):
     assert y.tolist() == [[0]]
 
 
-def test_other_programs_have_no_trace_of_them(path):
+def test_a_plain_program_has_no_trace_of_an_assert(path):
     source = build_program(kernspec.load(path).spec, Variant()).source
     assert "stepwise" not in source
     assert "failed" not in source
 
 
-def test_a_drawn_case_that_breaks_one_fails_with_a_pointer(path):
+def test_a_drawn_case_that_breaks_an_assert_fails_and_points_at_the_ranges(path):
     command = [sys.executable, "-m", "kernspec", "test", path, "--device=cpu", "--cases=4", "--jobs=1"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
     assert done.returncode == 1
@@ -105,7 +105,7 @@ def test_a_drawn_case_that_breaks_one_fails_with_a_pointer(path):
         ("assert totl", "unknown name"),
     ],
 )
-def test_a_mistake_in_one_is_found_in_any_call(path, statement, words):
+def test_a_mistake_in_an_assert_is_found_in_any_call(path, statement, words):
     path.write_text(SPEC.replace("assert total < 2", statement))
     with pytest.raises(kernspec.SpecError, match=words):
         kernspec.load(path)(TABLE, np.int32([[0]]))

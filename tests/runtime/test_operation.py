@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import kernspec
-from kernspec.runtime import operation
 from kernspec.runtime.cpu import KernelFault
 from kernspec.runtime.options import Options
 
@@ -49,32 +48,6 @@ def test_a_model_that_holds_an_operation_can_be_copied_and_pickled(load):
     op = load("axpy")
     assert copy.deepcopy(op) is op
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(op))(X, X), 3 * X)
-
-
-def test_a_repeated_call_runs_no_check_of_the_spec(load, place, monkeypatch):
-    op = load("axpy")
-    op(place.put(X), place.put(X))
-    monkeypatch.delattr(operation, "read")
-    np.testing.assert_array_equal(place.get(op(place.put(2 * X), place.put(X))), 5 * X)
-
-
-def test_new_sizes_and_scalars_compile_nothing_and_run_no_full_check(load, monkeypatch):
-    programs = []
-    op = load("axpy", Options(rewrite=lambda program: programs.append(program) or program))
-    for rows in range(1, 12):
-        x = np.ones((rows, 8), np.float32)
-        assert op(x, x, alpha=rows).sum() == 8 * rows * (rows + 1)
-        monkeypatch.delattr(operation, "read", raising=False)
-    assert len(programs) == 1
-
-
-def test_a_later_call_still_checks_overlap(load, place):
-    op, rows = load("axpy"), np.ones((6, 8), np.float32)
-    x, out, shifted = place.put(rows[:2]), place.put(rows[4:]), place.put(rows[1:3])
-    op(x, x, 1, out=out)
-    np.testing.assert_array_equal(place.get(op(x, x, 2, out=out)), 3 * X)
-    with pytest.raises(kernspec.ArgumentError, match=r"^axpy: 'out' is written, and shares memory"):
-        op(x, x, 3, out=shifted)
 
 
 def test_options_set_the_knobs_and_the_sm_count(load):

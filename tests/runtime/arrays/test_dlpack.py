@@ -1,7 +1,5 @@
-"""Arrays of libraries that the runtime does not know, and DeviceArray as a producer."""
+"""Arrays of libraries that the runtime does not know, which come through DLPack."""
 
-import gc
-import pickle
 import types
 
 import ml_dtypes
@@ -10,22 +8,9 @@ import pytest
 
 from kernspec import ArgumentError, DeviceArray, to_device
 from kernspec.runtime.arrays import dlpack
+from tests.runtime.foreign import Foreign
 
 X = np.arange(32, dtype=np.float32).reshape(4, 8)
-
-
-class Foreign:
-    """An array of some other library, which offers DLPack and nothing else."""
-
-    def __init__(self, inner):
-        self.inner, self.streams = inner, []
-
-    def __dlpack_device__(self):
-        return self.inner.__dlpack_device__()
-
-    def __dlpack__(self, **keywords):
-        self.streams.append(keywords.get("stream"))
-        return self.inner.__dlpack__(**keywords)
 
 
 class Standard(Foreign):
@@ -78,32 +63,3 @@ def test_a_gpu_producer_is_told_the_stream_at_every_call(load, fake):
         np.testing.assert_array_equal(out.numpy(), 3 * X)
     assert x.streams == [dlpack.LEGACY_STREAM, 44, dlpack.LEGACY_STREAM]
     assert [entry for entry in fake.log if entry[0] == "wait"] == [("wait", 44, 0)]
-
-
-@pytest.mark.parametrize("dtype", [bool, np.uint16, np.int64, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
-def test_a_device_array_makes_the_round_trip_and_its_capsule_keeps_it_alive(fake, dtype):
-    values = X.astype(dtype).T
-    array = to_device(values)
-    assert (array.shape, array.dtype, array.numpy().tobytes()) == (values.shape, dtype, values.tobytes())
-    view = dlpack.borrow(array, 0, 0)
-    capsule, pointer = view.owner[0], array.pointer
-    assert (view.pointer, view.shape, view.dtype.name) == (pointer, values.shape, values.dtype.name)
-    del array, view
-    gc.collect()
-    assert pointer in fake.memory
-    del capsule
-    assert pointer not in fake.memory
-
-
-def test_a_device_array_is_never_copied_unasked(fake):
-    for copy in np.asarray, pickle.dumps:
-        with pytest.raises(TypeError, match=r"\.numpy\(\)"):
-            copy(to_device(X))
-
-
-def test_to_device_refuses_what_no_kernel_could_take(fake):
-    assert to_device(np.float32(2)).numpy().shape == ()
-    with pytest.raises(ArgumentError, match="to_device: the array has dtype <U1"):
-        to_device(["a"])
-    with pytest.raises(ArgumentError, match="'device' must be the index of a GPU, but got 'cuda'"):
-        to_device(X, "cuda")

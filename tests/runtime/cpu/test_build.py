@@ -59,7 +59,7 @@ def test_a_damaged_entry_is_rebuilt(kernels, compiles):
     assert len(compiles) == 2
 
 
-def test_it_runs_without_a_cache(kernels, compiles, monkeypatch, tmp_path):
+def test_a_kernel_runs_without_a_cache(kernels, compiles, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("KERNSPEC_CACHE_DIR", str(tmp_path / "file" / "cache"))
     with pytest.warns(RuntimeWarning, match="without its disk cache"):

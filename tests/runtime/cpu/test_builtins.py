@@ -87,17 +87,15 @@ def results(kernels, request):
     text += "KERNEL all(long long* integers, double* floats, int k) {\nconst float one = unit(k);\n"
     integers, floats = np.zeros(len(INTEGERS), np.int64), np.zeros(len(FLOATS))
     kernels(text + "\n".join(lines) + "}", request.param).run("all", 1, 1, integers, floats, 1)
-    return dict(zip(INTEGERS, integers.tolist(), strict=True)), dict(
-        zip(FLOATS, floats.tolist(), strict=True)
-    )
+    return dict(zip([*INTEGERS, *FLOATS], [*integers.tolist(), *floats.tolist()], strict=True))
 
 
 def test_integer_results_are_exact(results):
-    assert results[0] == INTEGERS
+    assert {text: results[text] for text in INTEGERS} == INTEGERS
 
 
 def test_float_results_are_right_to_float32_precision(results):
-    assert results[1] == pytest.approx(FLOATS, rel=2e-7, abs=0)
+    assert {text: results[text] for text in FLOATS} == pytest.approx(FLOATS, rel=2e-7, abs=0)
 
 
 def test_built_ins_whose_names_a_macro_pastes_together_are_found(kernels):

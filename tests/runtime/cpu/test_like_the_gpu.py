@@ -57,9 +57,7 @@ def exponent(x):
 
 
 @pytest.mark.parametrize(("source", "dtype"), [("float", "float32"), ("double", "float64")])
-def test_each_function_from_floats_to_integers_on_nan_infinities_and_values_out_of_range(
-    kernel, source, dtype
-):
+def test_floats_become_integers_as_in_ptx_also_when_nan_or_out_of_range(kernel, source, dtype):
     rules = {
         f"__{source}2{name}_{mode}": (whole, target)
         for name, target in INTEGERS.items()

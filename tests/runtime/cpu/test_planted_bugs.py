@@ -67,7 +67,7 @@ BUGS = {
         "out of bounds",
         "reads x[127] (8 bytes)",
         "float two[2]; memcpy(two, x + i, 8); y[i] = two[0];  // BUG",
-        True,
+        right_output=True,
     ),
     "overrun in a helper": Bug(
         "out of bounds",
@@ -272,7 +272,7 @@ def test_a_planted_bug_is_reported_at_its_line(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name, bug in BUGS.items() if bug.right_output])
-def test_some_of_them_give_the_right_output(name, tmp_path):
+def test_a_bug_that_only_the_checker_finds_gives_the_right_output_in_a_plain_run(name, tmp_path):
     operation, _ = plant(tmp_path, BUGS[name])
     assert (operation(values(128)) == values(128)).all()
 

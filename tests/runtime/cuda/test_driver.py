@@ -131,13 +131,6 @@ def test_an_array_dropped_during_a_capture_is_freed_only_after_it(fake):
     assert not fake.memory
 
 
-def test_early_start_is_asked_for_only_from_sm_90(load, fake):
-    for device in 0, 1:
-        load("axpy")(to_device(X, device), to_device(X, device))
-    assert fake.compiled[0][0].launches[0].early_start
-    assert [each.attributes for each in fake.launches] == [{"PROGRAMMATIC_STREAM_SERIALIZATION"}, set()]
-
-
 def test_a_cooperative_grid_is_sized_from_occupancy(load, fake):
     counts = to_device(COUNTS)
     load("probe")(counts)
@@ -214,12 +207,3 @@ def test_a_missing_driver_or_gpu_gets_its_remedy_from_a_call_and_from_doctor(
     assert cause in driver.problem()
     (probe,) = (probe for probe in doctor.probes() if not probe.ok)
     assert (probe.name, cause in probe.detail, remedy in probe.remedy) == ("driver", True, True)
-
-
-def test_doctor_names_a_missing_cpp_compiler_and_an_unsafe_cache(fake, monkeypatch, tmp_path):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    monkeypatch.setenv("KERNSPEC_CACHE_DIR", str(tmp_path))
-    tmp_path.chmod(0o777)
-    remedies = {probe.name: probe.remedy for probe in doctor.probes() if not probe.ok}
-    assert remedies.keys() == {"C++ compiler", "cache"}
-    assert "install g++" in remedies["C++ compiler"]

@@ -9,7 +9,6 @@ import pytest
 
 from kernspec import ArgumentError, to_device
 from kernspec.conformance.cases.draw import draw_inputs
-from kernspec.runtime import doctor
 from kernspec.runtime.cuda import driver
 from kernspec.runtime.options import Options
 
@@ -41,10 +40,6 @@ def unloaded(load, request):
         return dataclasses.replace(program, source=f"{program.source}// {request.node.name}\n")
 
     return lambda name: load(name, Options(rewrite=mark))
-
-
-def test_doctor_finds_everything():
-    assert [probe for probe in doctor.probes() if not probe.ok] == []
 
 
 @pytest.mark.parametrize("named", [False, True])

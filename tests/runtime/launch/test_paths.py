@@ -11,8 +11,36 @@ from kernspec import ArgumentError
 from kernspec.runtime import operation
 from kernspec.runtime.launch import paths
 from kernspec.runtime.options import Options
+from tests.runtime.foreign import Foreign
 
+X = np.ones((2, 8), np.float32)
 ROWS = np.arange(64 * 24, dtype=np.float32).reshape(64, 24)
+
+
+def test_a_repeated_call_runs_no_check_of_the_spec(load, place, monkeypatch):
+    op = load("axpy")
+    op(place.put(X), place.put(X))
+    monkeypatch.delattr(operation, "read")
+    np.testing.assert_array_equal(place.get(op(place.put(2 * X), place.put(X))), 5 * X)
+
+
+def test_new_sizes_and_scalars_compile_nothing_and_run_no_full_check(load, monkeypatch):
+    programs = []
+    op = load("axpy", Options(rewrite=lambda program: programs.append(program) or program))
+    for rows in range(1, 12):
+        x = np.ones((rows, 8), np.float32)
+        assert op(x, x, alpha=rows).sum() == 8 * rows * (rows + 1)
+        monkeypatch.delattr(operation, "read", raising=False)
+    assert len(programs) == 1
+
+
+def test_a_later_call_still_checks_overlap(load, place):
+    op, rows = load("axpy"), np.ones((6, 8), np.float32)
+    x, out, shifted = place.put(rows[:2]), place.put(rows[4:]), place.put(rows[1:3])
+    op(x, x, 1, out=out)
+    np.testing.assert_array_equal(place.get(op(x, x, 2, out=out)), 3 * X)
+    with pytest.raises(ArgumentError, match=r"^axpy: 'out' is written, and shares memory"):
+        op(x, x, 3, out=shifted)
 
 
 def test_variants_that_take_turns_each_keep_their_path(load, place, monkeypatch):
@@ -28,20 +56,10 @@ def test_variants_that_take_turns_each_keep_their_path(load, place, monkeypatch)
     monkeypatch.delattr(operation, "read")
     for rows, turn in enumerate([0, 0, 0, 1, 2, 2, 2, 3, 0, 1, 1, 3], 2):
         x = views[turn](rows)
-        np.testing.assert_array_equal(place.get(op(place.put(x), place.put(x), -1)), 0 * x)
+        np.testing.assert_array_equal(place.get(op(place.put(x), place.put(x), 3)), 4 * x)
 
 
 def test_arrays_that_come_through_dlpack_get_no_full_check_for_a_new_shape(load, monkeypatch):
-    class Foreign:
-        def __init__(self, array):
-            self.__dlpack = array
-
-        def __dlpack__(self, **options):
-            return self.__dlpack.__dlpack__(**options)
-
-        def __dlpack_device__(self):
-            return self.__dlpack.__dlpack_device__()
-
     op = load("axpy")
     op(Foreign(ROWS), Foreign(ROWS))
     monkeypatch.delattr(paths, "check")

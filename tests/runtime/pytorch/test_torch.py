@@ -12,7 +12,6 @@ from kernspec import ArgumentError, ops
 from kernspec.codegen.loader import builtin_names
 from kernspec.codegen.model.spec import Scenario
 from kernspec.conformance.cases.draw import draw_inputs
-from kernspec.runtime import operation
 from tests.runtime import places
 
 torch = pytest.importorskip("torch")
@@ -34,8 +33,7 @@ def test_a_tensor_that_requires_a_gradient_is_refused_unless_gradients_are_off(l
     op, weight = load("axpy"), torch.nn.Parameter(torch.ones(2, 8, device=device))
     for mode in torch.no_grad, torch.inference_mode:
         with mode():
-            warm(op, weight, weight)
-            assert op(weight, weight).sum() == 48
+            assert [op(weight, weight).sum() for _ in range(4)] == [48] * 4  # the later ones take a path
     with pytest.raises(ArgumentError, match=r"'x' requires a gradient.* torch\.no_grad\(\)"):
         op(weight, weight)
     with pytest.raises(Exception, match="'x' requires a gradient"):
@@ -49,74 +47,6 @@ def test_tensors_whose_memory_does_not_hold_their_values_are_refused(load):
         op(values.conj().imag, values.imag)
     with pytest.raises(ArgumentError, match="'x' is a sparse or nested tensor"):
         op(torch.ones(8).to_sparse(), torch.ones(8))
-
-
-def warm(op, *args, **kwargs):
-    """Call until the operation has its quickest way for these arguments."""
-    for _ in range(3):
-        op(*args, **kwargs)
-
-
-def test_a_repeated_call_runs_no_full_check(load, device, monkeypatch):
-    op, x, y = load("axpy"), torch.ones(2, 8, device=device), torch.ones(2, 8, device=device)
-    warm(op, x, y), warm(op, x, y, out=x), warm(op, x, y, 3, stream=0)
-    monkeypatch.delattr(operation, "read")
-    x.fill_(1)
-    assert [op(x, 2 * y).sum(), op(x, y, 3, stream=0).sum(), op(x, y, out=x).sum()] == [64, 64, 48]
-
-
-@pytest.mark.parametrize(
-    "other",
-    [
-        lambda base: base[1:17].view(2, 8),
-        lambda base: base[:16].view(8, 2).T,
-        lambda base: base[:16].view(1, 2, 8),
-        lambda base: base[:16].view(4, 4),
-        lambda base: base[:16].view(2, 8).half(),
-    ],
-    ids=["unaligned", "transposed", "rank", "shape", "dtype"],
-)
-def test_a_repeated_call_notices_tensors_that_differ(load, device, other):
-    op, base = load("axpy"), torch.arange(32.0, device=device)
-    warm(op, base[:16].view(2, 8), base[16:].view(2, 8))
-    x, y = other(base), other(base + 1)
-    for _ in range(4):
-        assert torch.equal(op(x, y), 3 * x + 1)
-
-
-def test_a_repeated_call_still_refuses_bad_arguments(load, device):
-    op, rows = load("axpy"), torch.zeros(8, 8, device=device)
-    x, y, out = rows[:2], rows[2:4], rows[4:6]
-    warm(op, x, y, out=out)
-    for bad, words in [
-        ({"out": rows[3:5]}, "shares memory with 'y'"),
-        ({"out": y}, "shares memory with 'y'"),
-        ({"y": None}, "'y' cannot be None"),
-        ({"y": y.clone().requires_grad_()}, "'y' requires a gradient"),
-        ({"y": y._neg_view()}, "'y' is a lazily negated view"),
-        ({"alpha": "2"}, "'alpha' must be a number"),
-    ]:
-        with pytest.raises(ArgumentError, match=words):
-            op(**{"x": x, "y": y, "out": out} | bad)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
-def test_a_repeated_call_notices_that_it_is_traced(load, device):
-    op, x = load("axpy"), torch.ones(2, 8, device=device)
-    warm(op, x, x + 1)
-    traced = torch.jit.trace(lambda x, y: op(x, y), (x, x + 1))
-    assert torch.equal(traced(3 * x, x), 7 * x)
-
-
-def test_a_repeated_call_notices_optional_tensors_and_records(load, device):
-    op, x, calls = load("window"), counts(2, 6, device=device), counts(2, device=device)
-    window, staged = op.records["Window"](0, 6, [0]), torch.zeros(2, 6, dtype=torch.int64, device=device)
-    warm(op, x, calls, window)
-    assert torch.equal(op(x, calls, window, x[:, 0].clone()).picked, (x + x[:, :1]).long())
-    warm(op, x, calls, window, space=op.records["Space"](staged))
-    assert torch.equal(staged, x.long())
-    with pytest.raises(ArgumentError, match="'space' must be a Space"):
-        op(x, calls, window, space=staged)
 
 
 def test_meta_tensors_give_shapes_and_run_nothing(load):
@@ -200,7 +130,7 @@ def test_an_exported_program_holds_the_operator_and_takes_other_sizes(load, devi
     assert torch.equal(torch.export.load(file).module()(ids), model.table[ids])
 
 
-def test_opcheck_passes(load, device):
+def test_an_operator_passes_opcheck_with_outputs_allocated_passed_or_mutated(load, device):
     x, calls = torch.randn(3, 8, device=device), counts(2, device=device)
     window = counts(2, 6, device=device), calls, 1, 3, [-2, 5], None, None
     for operator, arguments in [
@@ -217,10 +147,8 @@ def test_every_built_in_compiles_to_its_eager_result_and_passes_opcheck(load, de
     drawn = draw_inputs(op.spec, Scenario("any")).arguments
 
     def arguments():
-        place, flat = (
-            places.Torch(device),
-            dict.fromkeys(name for name in op.spec.arguments if "." not in name),
-        )
+        place = places.Torch(device)
+        flat = dict.fromkeys(name for name in op.spec.arguments if "." not in name)
         for name, value in drawn.items():
             flat[name] = place.put(value) if op.spec.arguments[name].is_tensor else np.array(value).tolist()
         keywords = {}

@@ -41,7 +41,7 @@ def test_vmap_over_what_the_rows_share_is_a_loop(load, platform):
     assert loops(mapped, X, X[:, 0])
 
 
-def test_vmap_of_a_jitted_call_with_scratch_and_several_results(load, x64):
+def test_vmap_of_a_jitted_call_with_scratch_maps_its_outputs_and_its_mutated_input(load, x64):
     op, x, calls = load("window"), X.astype(np.int32), np.zeros(4, np.int32)
     window = op.records["Window"](1, 2, [0])
     got = jax.vmap(jax.jit(lambda x, calls: op(x, calls, window)), in_axes=(0, None))(x, calls)
@@ -49,7 +49,7 @@ def test_vmap_of_a_jitted_call_with_scratch_and_several_results(load, x64):
     assert_equal(got.calls, np.ones((3, 4)))
 
 
-def test_vmap_over_nothing(load):
+def test_vmap_over_an_empty_axis_gives_an_empty_result(load):
     assert jax.vmap(load("axpy"))(X[:0], X[:0]).shape == (0, 4, 8)
     assert jax.vmap(load("rms_norm"))(X[:0], X[:0, 0]).shape == (0, 4, 8)
 

@@ -25,13 +25,6 @@ outputs: {y: "float32[n]"}
 reference: y = x
 kernel: {template: map, over: {i: n}, body: "y[i] = x[i] * FACTOR"}
 """
-OFFSETS = """
-name: offsets
-inputs: {x: "int32[n]"}
-outputs: {y: "int32[n]"}
-reference: y = np.cumsum(x) - x
-kernel: {template: scan, over: {i: n}, body: "y[i] = prefix_sum(x[i])"}
-"""
 
 
 @pytest.fixture
@@ -83,8 +76,8 @@ def test_two_operations_with_one_name_outlive_their_last_reference(write_spec, p
     assert_equal([each(X) for each in compiled], [2 * X, 3 * X])
 
 
-def test_many_threads_share_one_executable(write_spec, platform):
-    op, device = write_spec(OFFSETS), jax.devices(platform)[0]
+def test_many_threads_share_one_executable(load, platform):
+    op, device = load("offsets"), jax.devices(platform)[0]
     both = jax.jit(lambda x: op(x) + op(2 * x))
 
     def last(value):
@@ -170,8 +163,8 @@ def test_ctrl_c_ends_a_loop_of_calls_with_an_error(python):
     assert python(script, factor=2) == "2.0"
 
 
-def test_on_a_gpu_the_launches_take_xlas_device_stream_and_memory(write_spec, fake):
-    op, x, y = write_spec(OFFSETS), np.ones(100_000, np.int32), np.zeros(100_000, np.int32)
+def test_on_a_gpu_the_launches_take_xlas_device_stream_and_memory(load, fake):
+    op, x, y = load("offsets"), np.ones(100_000, np.int32), np.zeros(100_000, np.int32)
     before = dict(sites.SITES)
     jax.eval_shape(op, x)
     (site,) = [site for key, site in sites.SITES.items() if before.get(key) is not site]

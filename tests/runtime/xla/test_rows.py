@@ -49,7 +49,7 @@ def test_rows_that_read_only_themselves_and_what_they_share_are_independent(writ
     ],
     ids=str,
 )
-def test_a_row_that_may_see_another_or_their_number_is_not(write_spec, changes):
+def test_rows_that_may_see_each_other_or_their_number_are_not_independent(write_spec, changes):
     assert groups(write_spec, **changes) == ()
 
 

@@ -54,7 +54,7 @@ def test_a_call_runs_between_xlas_own_kernels(load, platform, dtype):
     assert_equal(np.asarray(out, np.float32), 2 * X - 2)
 
 
-def test_fp8_and_optional_arguments(load, platform):
+def test_an_fp8_table_with_scales_and_a_plain_one_without_agree_with_the_reference(load, platform):
     op, table = load("embedding_lookup"), X.astype(ml_dtypes.float8_e4m3fn)
     ids, scales = np.array([[1, 9, 3]], np.int32), np.full((4, 1), 2, np.float32)
     assert_equal(jax.jit(op)(ids, table, scales), op.reference(ids, table, scales))
@@ -110,14 +110,8 @@ def test_scan_carries_a_mutated_input(load, platform):
     assert cache[:, 0, :, 0].tolist() == [[1, 2, 3, 0]] * 2
 
 
-def test_a_programs_own_buffers_serve_a_long_reduction(write_spec, platform):
-    op = write_spec("""
-        name: offsets
-        inputs: {x: "int32[n]"}
-        outputs: {y: "int32[n]"}
-        reference: y = np.cumsum(x) - x
-        kernel: {template: scan, over: {i: n}, body: "y[i] = prefix_sum(x[i])"}
-    """)
+def test_a_programs_own_buffers_serve_a_long_scan(load, platform):
+    op = load("offsets")
     x = np.arange(300_000, dtype=np.int32) % 3
     assert_equal(jax.jit(lambda x: op(op(x) % 2))(x), op.reference(op.reference(x) % 2))
 
@@ -127,7 +121,7 @@ def test_a_cooperative_hand_written_kernel_gets_each_scalar(load, platform, x64)
     assert seen[:6].tolist() == [6, -3, 8, 0.5, 1, 0.1]
 
 
-def test_empty_arrays(load, platform):
+def test_empty_arrays_go_in_and_come_out(load, platform):
     assert jax.jit(load("axpy"))(X[:0], X[:0]).shape == (0, 8)
     op, ids = load("embedding_lookup"), IDS[:1]
     assert not jax.jit(op)(ids, np.zeros((0, 8), np.float16)).any()
