@@ -21,10 +21,14 @@ from kernspec.runtime.operation import Operation
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
+def all_trials(spec):
+    return [trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu"), [])]
+
+
 @functools.cache
 def planned(op):
     spec = load_spec(op)
-    return spec, [trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu"), [])]
+    return spec, all_trials(spec)
 
 
 def valid(trials):
@@ -108,7 +112,7 @@ def test_a_permitted_aliasing_has_cases_in_one_memory(spec_of):
         reference: y = 2 * x
         kernel: {template: map, over: {i: n}, body: "y[i] = 2 * x[i]"}
     """)
-    trials = [trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu"), [])]
+    trials = all_trials(spec)
     aliasings = {(bool(trial.case.aliased), trial.variant(Operation(spec)).aliased) for trial in trials}
     assert aliasings == {(False, frozenset()), (True, frozenset({("y", "x")}))}
 
@@ -146,7 +150,7 @@ def test_nested_sums_get_cases_of_bounded_work(spec_of):
           over: {i: n}
           body: y[i] = sum(sum(x[i] * x[j] * x[k] for k in range(n)) for j in range(n))
     """)
-    trials = [trial for part in parts_of(spec) for trial in trials_of(spec, part, Settings("cpu"), [])]
+    trials = all_trials(spec)
     assert 32 < max(trial.inputs.values["n"] for trial in trials) < 100
     assert work_of(spec, {**trials[0].inputs.values, "n": 100}).long_steps == 100**3 + 100**2
 

@@ -8,7 +8,7 @@ import pytest
 from kernspec import Operation
 from kernspec.codegen.model.spec import Scenario
 from kernspec.conformance.cases.draw import draw_inputs
-from kernspec.conformance.check import compare
+from kernspec.conformance.check import compare, suite
 from kernspec.conformance.check.suite import Settings
 from tests.conformance.outcomes import outcome_of
 from tests.conformance.rounding.float_formulas import FORMULAS
@@ -33,9 +33,7 @@ def test_a_right_formula_passes_by_its_own_rounding(spec_of, monkeypatch, name, 
 @each_seed
 @pytest.mark.parametrize(("name", "mistake"), MISTAKES)
 def test_a_wrong_formula_fails(spec_of, monkeypatch, name, mistake, seed):
-    monkeypatch.setattr(
-        "kernspec.conformance.check.suite.shrink", lambda *_: None
-    )  # only the verdict matters
+    monkeypatch.setattr(suite, "shrink", lambda *_: None)  # only the verdict matters
     spec = spec_of(FORMULAS[name].text(mistake))
     failure = outcome_of(spec, Settings("cpu", seed)).failure
     assert failure is not None

@@ -32,9 +32,8 @@ def test_a_sum_may_be_added_in_any_order(spec_of, order):
 
 def test_a_sum_of_equal_terms_rounds_too(spec_of):
     x = np.full(8, -0.8322103, np.float32)
-    judge_of(spec_of(SUM.replace("np.tanh", "").replace("tanh", "")), x.tolist()).judge(
-        {"y": np.cumsum(x)[-1]}
-    )
+    plain_sum = spec_of(SUM.replace("np.tanh", "").replace("tanh", ""))
+    judge_of(plain_sum, x.tolist()).judge({"y": np.cumsum(x)[-1]})
 
 
 def with_nodes(change):
@@ -71,5 +70,5 @@ def test_a_known_formula_is_allowed_less(spec_of):
 
 
 @pytest.mark.parametrize("name", ["domino_gru_update", "domino_correct_step", "embedding_lookup"])
-def test_the_formulas_of_a_built_in_are_within_reach(name):
+def test_the_rounding_of_a_built_in_is_worked_out_from_its_formulas(name):
     assert formulas.result_spans(draw_inputs(load_spec(name), Scenario("s")), {})
