@@ -19,6 +19,5 @@ def test_no_two_classes_share_a_name():
 
 def test_each_folder_of_tests_is_named_after_one_of_the_source():
     tested = {path.parent for layer in LAYERS for path in (ROOT / "tests" / layer).rglob("test_*.py")}
-    assert (
-        tested and [each for each in tested if not (ROOT / each.relative_to(ROOT / "tests")).is_dir()] == []
-    )
+    assert tested
+    assert [each for each in tested if not (ROOT / each.relative_to(ROOT / "tests")).is_dir()] == []

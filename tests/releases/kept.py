@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import kernspec
+from kernspec.runtime.operation import check_call
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*/"), key=lambda folder: int(folder.name))
 GPU = "NVIDIA H200"  # the one that the tuning files name
@@ -53,6 +54,9 @@ class Call:
                 found[name] = value
         return found
 
+    def variant(self, op):
+        return check_call(op, **self.keywords(self.tensors())).variant
+
     def run(self, function, tensors):
         """The outputs, then the tensors that were written in place."""
         returned = function(**self.keywords(tensors))
@@ -76,8 +80,16 @@ def calls_of(release):
     return [Call(release, **json.loads(line)) for line in (release / "calls.jsonl").read_text().splitlines()]
 
 
+def every_call():
+    return [call for release in RELEASES for call in calls_of(release)]
+
+
 def call_of(release, spec):
     return next(each for each in calls_of(release) if each.spec == spec)
+
+
+def surface_of(release):
+    return json.loads((release / "surface.json").read_text())
 
 
 def encoded(array):

@@ -38,7 +38,6 @@ from kernspec.conformance.cases.argument_roles import size_names
 from kernspec.conformance.cases.case import Case
 from kernspec.conformance.cases.draw import draw_case
 from kernspec.conformance.cases.draw_elements import Style
-from kernspec.runtime.operation import check_call
 from kernspec.runtime.store import tuning
 from tests.releases import kept, surface
 from tests.releases.programs import PROGRAMS, AllCalls, as_tensor, schemas_of
@@ -130,15 +129,11 @@ def generate(release):
             (out / f"tests/test_{spec.name}.py").unlink()
 
 
-def variant_of(call, op):
-    return check_call(op, **call.keywords(call.tensors())).variant
-
-
 def tune(release, calls):
     os.environ["KERNSPEC_DATA_DIR"] = str(release / "data")
     for call in calls:
         op = call.load()
-        tuning.store(op.spec, variant_of(call, op), kept.GPU, call.knobs, {})
+        tuning.store(op.spec, call.variant(op), kept.GPU, call.knobs, {})
 
 
 def save_programs(release, calls):
@@ -182,7 +177,7 @@ def export_header(release, calls):
     words = []
     for call in calls:
         op = call.load()
-        spec, variant = op.spec, variant_of(call, op)
+        spec, variant = op.spec, call.variant(op)
         values = {name: dtype.name for name, dtype in variant.dtypes.items()}
         values |= {name: json.dumps(value) for name, value in variant.statics.items()}
         words += [spec.path, *(f"--set={spec.name}:{name}={value}" for name, value in values.items())]

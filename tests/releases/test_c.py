@@ -12,9 +12,7 @@ from kernspec.codegen.export import export_files
 from kernspec.codegen.model.dtypes import DTYPES
 from kernspec.runtime.selection import Selection, select, with_fallbacks
 from tests.codegen.export import harness
-from tests.releases.kept import RELEASES, call_of, calls_of
-
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+from tests.releases.kept import call_of, calls_of
 
 _DECLARATION = re.compile(r"typedef \w+ (\w+) \{.*?\} \1;|kernspec_status (\w+)\(.*?\);")
 

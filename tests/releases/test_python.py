@@ -1,7 +1,6 @@
 """A program that was written for a release still finds its names, its generated modules and its pickles."""
 
 import importlib
-import json
 import pickle
 import sys
 
@@ -11,19 +10,14 @@ import pytest
 import kernspec
 from kernspec import ops
 from tests.releases import surface
-from tests.releases.kept import RELEASES, call_of, calls_of, same_paths_anywhere
+from tests.releases.kept import call_of, calls_of, same_paths_anywhere, surface_of
 
 BY_NAME_OR_ABSENT = ("KEYWORD_ONLY", "VAR_KEYWORD")
 
 
-@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
-def release(request):
-    return request.param
-
-
 @pytest.fixture
 def recorded(release):
-    return json.loads((release / "surface.json").read_text())
+    return surface_of(release)
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from kernspec.cli import main
-from tests.releases.kept import RELEASES, calls_of
+from tests.releases.kept import every_call
 
-CALLS = [call for release in RELEASES for call in calls_of(release)]
+CALLS = every_call()
 
 
 def run(*words):
@@ -22,11 +22,10 @@ def test_a_recorded_call_gives_the_same_results(call):
 
 
 @pytest.mark.parametrize("call", [each for each in CALLS if not each.is_built_in], ids=str)
-def test_it_passes_check(call):
+def test_a_kept_spec_passes_check(call):
     assert run("check", call.release / call.spec) == 0
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_a_mutant_that_a_spec_lists_as_equivalent_is_still_excused(release, capsys):
     run("test", release / "specs/clip.yaml", "--mutate", "--json")
     (score,) = json.loads(capsys.readouterr().out)

@@ -1,43 +1,37 @@
 """The tuning files of a release are still found, and their knobs reach the kernels."""
 
-import json
-
 import pytest
 
 import kernspec
 from kernspec.codegen.build import knobs
-from kernspec.runtime.operation import check_call
 from kernspec.runtime.store import tuning
-from tests.releases.kept import GPU, RELEASES, call_of, calls_of
-from tests.runtime.conftest import fake  # noqa: F401
+from tests.releases.kept import GPU, call_of, every_call, surface_of
 
 pytestmark = pytest.mark.filterwarnings("error:kernspec uses the default knobs")
 
 
-@pytest.mark.parametrize("call", [call for release in RELEASES for call in calls_of(release)], ids=str)
+@pytest.mark.parametrize("call", every_call(), ids=str)
 def test_the_file_of_each_call_is_found(call, monkeypatch):
     monkeypatch.setenv("KERNSPEC_DATA_DIR", str(call.release / "data"))
     op = call.load()
-    variant = check_call(op, **call.keywords(call.tensors())).variant
-    assert tuning.knobs_for(op.spec, variant, GPU) == call.knobs
+    assert tuning.knobs_for(op.spec, call.variant(op), GPU) == call.knobs
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_each_setting_that_a_built_in_offered_is_still_offered(release):
-    for name, settings in json.loads((release / "surface.json").read_text())["knobs"].items():
+    for name, settings in surface_of(release)["knobs"].items():
         offered = knobs(kernspec.load(name).spec)
         assert all(set(values) <= set(offered[knob]) for knob, values in settings.items()), name
 
 
-@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
-def run_tuned(request, fake, monkeypatch):  # noqa: F811
-    monkeypatch.setenv("KERNSPEC_DATA_DIR", str(request.param / "data"))
+@pytest.fixture
+def run_tuned(release, fake, monkeypatch):
+    monkeypatch.setenv("KERNSPEC_DATA_DIR", str(release / "data"))
     monkeypatch.setattr(
         fake, "cuDeviceGetName", lambda length, device: (0, GPU.encode().ljust(length, b"\0"))
     )
 
     def run(spec):
-        call = call_of(request.param, spec)
+        call = call_of(release, spec)
         call.check([each.numpy() for each in call.run(call.load(), call.tensors(kernspec.to_device))])
         return call.knobs, fake
 
