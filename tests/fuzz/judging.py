@@ -54,14 +54,10 @@ def _certainty(choices, dtype):
 
 
 def _numbers(array, dtype):
+    if dtype not in FLOATS:
+        return array.view(np.uint8) if dtype == "bool" else array
     with np.errstate(invalid="ignore"):
-        return (
-            array.astype(np.float64)
-            if dtype in FLOATS
-            else array.view(np.uint8)
-            if dtype == "bool"
-            else array
-        )
+        return array.astype(np.float64)
 
 
 def _allows(value, number, bits):

@@ -93,8 +93,8 @@ def _shapes(name, about, numbers):
     if step := re.search(r"_(bundled|finish)_kernel", name):
         return [f"rows: {step[1]}"]
     if tile := re.search(r"tiles of (\d+) points", about):
-        lanes = re.search(r"packs of (\d+)", about)
-        share = numbers.get("block_share", 0) * int(lanes[1] if lanes else 1)
+        pack = re.search(r"packs of (\d+)", about)
+        share = numbers.get("block_share", 0) * int(pack[1] if pack else 1)
         return ["scan: stores", *(["scan: several tiles"] if share > int(tile[1]) else [])]
     if row := re.match(r"A row has (\w+) threads", about):
         threads = int(row[1]) if row[1].isdigit() else numbers.get("row_threads")

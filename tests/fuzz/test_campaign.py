@@ -54,11 +54,8 @@ def test_drawn_formulas_agree_with_the_oracle_in_every_schedule(device):
     # Drawn patterns reach the wide accesses.
     for number in range(40):
         if {*SCHEDULES} - total.of("schedules").keys():
-            total.add(
-                try_each(
-                    [patterns.draw(SEED, number, ("elementwise", "window")[number % 2])[0]], number, device
-                )
-            )
+            case, _ = patterns.draw(SEED, number, ("elementwise", "window")[number % 2])
+            total.add(try_each([case], number, device))
     assert_clean(total, device)
     assert not ", ".join(sorted({*SCHEDULES} - total.of("schedules").keys()))
 
@@ -92,7 +89,7 @@ def test_the_command_reports_what_it_drew_and_reached(capsys):
     assert re.search(r"store [1-9].*map: flat, wide [1-9].*never reached: .* 0 findings", shown, re.DOTALL)
 
 
-def test_only_the_adapter_imports_private_modules_and_the_oracle_imports_none():
+def test_only_product_py_imports_private_modules_and_the_oracle_imports_no_kernspec():
     for path in {*HERE.rglob("*.py")} - {HERE / "product.py"}:
         imports = [
             each

@@ -27,9 +27,7 @@ class Finding:
 class Result:
     findings: list = field(default_factory=list)
     counts: Counter = field(default_factory=Counter)  # by (group, name)
-    formulas: int = (
-        0  # the stages that stored something in a call that was made with static values and without
-    )
+    formulas: int = 0  # the stages that stored something in one call, both with static values and without
 
 
 class Trial:

@@ -146,24 +146,8 @@ templates(
     "int",
     "literal at an edge",
     1.5,
-    *[
-        "63",
-        "64",
-        "127",
-        "128",
-        "255",
-        "256",
-        "32767",
-        "65536",
-        "16777217",
-        "2**31",
-        "2**31-1",
-        "-2**31",
-        "2**32",
-        "2**32-1",
-        "2**53+1",
-    ],
-    *("2**62", "2**62+5", "2**63-1", "-2**63"),
+    *("63", "64", "127", "128", "255", "256", "32767", "65536", "16777217", "2**31", "2**31-1", "-2**31"),
+    *("2**32", "2**32-1", "2**53+1", "2**62", "2**62+5", "2**63-1", "-2**63"),
     leaf=True,
 )
 for _symbol, _weight in {"+": 6, "-": 5, "*": 5, "//": 3, "%": 3, "&": 2, "|": 2, "^": 2}.items():
@@ -328,6 +312,15 @@ _declare_bitcast("int")
 _declare_bitcast("float")
 
 
+# Bits
+
+templates("int", "popcount", 0.6, "popcount({int})")
+templates("int", "random_bits", 0.6, "random_bits({int}, {int})", "random_bits(mask, {index})")
+templates("float", "uniform", 0.5, "uniform({int}, {int})", "uniform(bits, {index})")
+templates("float", "cast to 4 bits", 0.6, "float4_e2m1fn({number})", "bitcast(uint8({int}), float4_e2m1fn)")
+templates("int", "code of 4 bits", 0.4, "bitcast(float4_e2m1fn({number}), uint8)")
+
+
 # Tests
 
 for _symbol in "<", "<=", ">", ">=", "==", "!=":
@@ -355,11 +348,6 @@ templates("bool", "and", 3, "{bool} and {bool}", "{test} and {test} and {test}")
 templates("bool", "or", 3, "{bool} or {bool}", "{test} or {test} or {test}")
 templates("bool", "not", 2, "not {test}")
 templates("bool", "isinf", 0.5, "isinf({float})", "isinf({number})")
-templates("int", "popcount", 0.6, "popcount({int})")
-templates("int", "random_bits", 0.6, "random_bits({int}, {int})", "random_bits(mask, {index})")
-templates("float", "uniform", 0.5, "uniform({int}, {int})", "uniform(bits, {index})")
-templates("float", "cast to 4 bits", 0.6, "float4_e2m1fn({number})", "bitcast(uint8({int}), float4_e2m1fn)")
-templates("int", "code of 4 bits", 0.4, "bitcast(float4_e2m1fn({number}), uint8)")
 templates("bool", "isnan", 1, "isnan({float})", "isnan({number})")
 templates("bool", "conditional", 0.7, "{bool} if {bool} else {bool}")
 templates(

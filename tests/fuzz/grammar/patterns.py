@@ -247,13 +247,10 @@ def _running(writer, order):
         *("2, b)", "depth) if k <= b", "depth) if k > b", "b + 1) if k % 3"),
     )
     kind, term = writer.kind("prod", "xor", "any", "all"), writer.value(list(order))
-    term = (
-        f"int64({term}) | 1"
-        if kind in ("prod", "xor")
-        else f"({term}) > 0"
-        if kind in ("any", "all")
-        else term
-    )
+    if kind in ("prod", "xor"):
+        term = f"int64({term}) | 1"
+    elif kind in ("any", "all"):
+        term = f"({term}) > 0"
     value, own = f"{kind}({term} for k in range({bounds})", ["b" if each == "k" else each for each in order]
     if writer.chance(0.15):
         return ["a"], writer.stores(["a"], f"sum({value} > 0 for b in range(depth))")
@@ -293,7 +290,7 @@ def _recurrence(writer):
     return over, [
         *lines,
         f"for i in range({n}):",
-        *(f"    {line}" for line in writer.stores(["a", "b", "i"], last, False)),
+        *(f"    {line}" for line in writer.stores(["a", "b", "i"], last, is_own=False)),
     ]
 
 
@@ -382,9 +379,8 @@ def _call(source, spec, sizes):
     rng = np.random.default_rng(source.getrandbits(64))
     call = Call(dict(zip(DIMS, sizes, strict=True)), {"offset": source.randint(-2, 9)})
     for name, argument in spec.arguments.items():
-        if (
-            argument.is_input and argument.shape is not None
-        ):  # small whole numbers add up exactly in any order
+        if argument.is_input and argument.shape is not None:
+            # Small whole numbers add up exactly in any order.
             low = 0 if argument.dtype == "uint8" else -9
             call.inputs[name] = rng.integers(low, 10, shape_of(argument, call)).astype(NUMPY[argument.dtype])
     return call

@@ -175,9 +175,7 @@ def spec_of(author, stages, requires=()):
 def fork(author):
     """An author that can try a stage without changing this one. They share their random numbers."""
     other = copy.copy(author)
-    other.arguments, other.readable, other.drawn = (
-        dict(author.arguments),
-        [*author.readable],
-        author.drawn.copy(),
-    )
+    other.arguments = author.arguments.copy()
+    other.readable = author.readable.copy()
+    other.drawn = author.drawn.copy()
     return other

@@ -172,10 +172,8 @@ def _old_value_in_a_loop(author, scope):
     element = targets.mutated(author, scope).element(author, scope)
     head, inner = loop_head(author, scope)
     tensors = [each for each in author.readable if each.role == "input" and not each.is_optional]
-    test = (
-        f"{read(author, replace(inner, depth=0), 'int', [each for each in tensors if each.name[0] == 'a'])}"
-    )
-    test = f"({test} + {inner.indices[-1].name}) % 11 < 6"
+    value = read(author, replace(inner, depth=0), "int", [each for each in tensors if each.name[0] == "a"])
+    test = f"({value} + {inner.indices[-1].name}) % 11 < 6"
     return [
         head,
         f"    if {test}:",
@@ -253,12 +251,11 @@ def _may_reduce(scope):
 
 
 def _along(author, scope, indices):
-    """The scope of a term in a reduction along `depth` that depends on `indices`, and a read for it."""
+    """The scope of a term in a reduction along `depth` that depends on `indices`, and its clause."""
     index = Index(f"k{scope.level}", author.counts("depth"), "depth")
     inner = replace(scope.seeing_only(indices), in_reduction=True).inside(index)
-    return replace(
-        inner, depth=depth_for(inner.repeats) - 1, may_reduce=False
-    ), f"for {index.name} in range(depth)"
+    inner = replace(inner, depth=depth_for(inner.repeats) - 1, may_reduce=False)
+    return inner, f"for {index.name} in range(depth)"
 
 
 def _matrix(author, first, sort):

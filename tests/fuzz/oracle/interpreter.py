@@ -42,7 +42,8 @@ _CONSTANTS = {
     "nan": literal(math.nan),
     **{name: name for name in (*dtypes.NUMPY, dtypes.FOUR_BITS)},
 }
-_SKIPS, _STOPS = "the rest of the step is skipped", "the rest of the loop is"
+# Two flags that a scope holds beside its variables, under keys that no variable can have.
+_SKIPS, _STOPS = "the rest of the step is skipped", "the rest of the loop is skipped"
 _UPDATES = {
     "fetch_add": operators.add,
     "fetch_max": functions.FUNCTIONS["max"],
@@ -78,9 +79,8 @@ class Interpreter:
         self.variables = set()
         self.loop_depth = 0
         self.guards = []  # the values that tell whether what is being worked out is really reached
-        self.must_refuse = self.may_refuse = (
-            False  # the call, for a negative power where an integer is needed
-        )
+        # Whether the call is refused for a negative power where an integer is needed.
+        self.must_refuse = self.may_refuse = False
 
     def run(self, over, runs):
         """Gives whether any point stored anything."""
