@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -68,9 +69,10 @@ class Allowance:
 
     def _reruns(self, name: str, noise: float) -> Iterator[Array]:
         # A defined value is made of a scalar as it was passed, and the reference sees that rounded.
-        ways = [(), (0.0, 0, True), *((sign * noise, seed) for seed in range(_SHAKES) for sign in (1, -1))]
-        return (results[name] for way in ways if (results := self._rerun(*way)))
+        ways: list[dict[str, Any]] = [{}, {"scalars_as_passed": True}]
+        ways += [{"noise": sign * noise, "seed": seed} for seed in range(_SHAKES) for sign in (1, -1)]
+        return (results[name] for way in ways if (results := self._rerun(**way)))
 
 
 def _finite(span: Span) -> Span:
-    return span.each(lambda end: np.where(np.isinf(end), np.nan, end)) if span.low.dtype.kind == "f" else span
+    return span.map(lambda end: np.where(np.isinf(end), np.nan, end)) if span.low.dtype.kind == "f" else span

@@ -87,7 +87,7 @@ def add(grid: Grid, a: Span, b: Span) -> Span:
 
 
 def negative(a: Span) -> Span:
-    return Span(a.high, a.low).each(np.negative)
+    return Span(a.high, a.low).map(np.negative)
 
 
 def subtract(grid: Grid, a: Span, b: Span) -> Span:
@@ -114,15 +114,15 @@ def divide(grid: Grid, a: Span, b: Span) -> Span:
     return where(has_pole, ANY_FLOAT, result) if has_pole.any() else result
 
 
-def _from(lowest: float, a: Span) -> Span:
+def _in_domain(lowest: float, a: Span) -> Span:
     """The part of `a` in a function's domain. With no such part, the function gives NaN."""
-    return (
-        a if len(a.ends) == 1 else Span(np.where(a.high >= lowest, np.maximum(a.low, lowest), a.low), a.high)
-    )
+    if len(a.ends) == 1:
+        return a
+    return Span(np.where(a.high >= lowest, np.maximum(a.low, lowest), a.low), a.high)
 
 
 def _sqrt(grid: Grid, a: Span) -> Span:
-    return _rounded(grid, _from(0, a).each(np.sqrt), (a,), lambda r, x: r * r == x)
+    return _rounded(grid, _in_domain(0, a).map(np.sqrt), (a,), lambda r, x: r * r == x)
 
 
 def _library(grid: Grid, result: Span, a: Span, ulps: float) -> Span:
@@ -133,7 +133,7 @@ def _library(grid: Grid, result: Span, a: Span, ulps: float) -> Span:
 
 
 def _monotonic(function: Callable[[Array], Any], ulps: float, lowest: float = -math.inf) -> OnSpans:
-    return lambda grid, a: _library(grid, corners(function, _from(lowest, a)), a, ulps)
+    return lambda grid, a: _library(grid, corners(function, _in_domain(lowest, a)), a, ulps)
 
 
 def _wave(function: Callable[[Array], Any], slope: Callable[[Array], Any]) -> OnSpans:
@@ -154,11 +154,9 @@ def _erf(values: Array) -> Array:
 
 def _fabs(_: Grid, a: Span) -> Span:
     result = corners(np.abs, a)
-    return (
-        result
-        if len(a.ends) == 1
-        else Span(np.where((a.low < 0) & (a.high > 0), 0.0, result.low), result.high)
-    )
+    if len(a.ends) == 1:
+        return result
+    return Span(np.where((a.low < 0) & (a.high > 0), 0.0, result.low), result.high)
 
 
 def _pow(grid: Grid, base: Span, exponent: Span) -> Span:

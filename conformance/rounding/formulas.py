@@ -1,4 +1,4 @@
-"""Evaluate a spec's lowered formulas on spans. No other module of the tests knows the generator's graph.
+"""Evaluate a spec's lowered formulas on spans. No other module here knows the generator's graph.
 
 Whatever it does not know, in the graph or around it, is out of reach. Each index is an axis of the arrays,
 counted from the right: an inner loop adds one on the left.
@@ -112,6 +112,8 @@ def result_spans(
 
 @dataclass(frozen=True)
 class _Keyed:
+    """A variant that can be hashed, for the cache."""
+
     key: str
     variant: Variant = field(compare=False)
 
@@ -153,11 +155,11 @@ class _Frame:
     def shape(self) -> tuple[int, ...]:
         return (len(self.steps), *self.outer.shape) if self.outer else ()
 
-    def home_of(self, node: Node) -> _Frame:
-        scope = self
-        while scope.outer and scope.index not in node.indices:
-            scope = scope.outer
-        return scope
+    def holder_of(self, node: Node) -> _Frame:
+        frame = self
+        while frame.outer and frame.index not in node.indices:
+            frame = frame.outer
+        return frame
 
 
 class _SplitError(Exception):
@@ -189,10 +191,10 @@ class _Run:
 
     def result(self, name: str) -> Span:
         dtype = self.spec.arguments[name].dtype_in(self.host)
-        return self.tensor(name).each(lambda end: cast(end, dtype).astype(carrier(dtype)))
+        return self.tensor(name).map(lambda end: cast(end, dtype).astype(carrier(dtype)))
 
     def tensor(self, name: str) -> Span:
-        if (home := self.aliased.get(name, name)) not in self.memory:
+        if (home := self._home(name)) not in self.memory:
             argument = self.spec.arguments[home]
             if argument.role is Role.INPUT:
                 self.memory[home] = Span.point(np.asarray(self.inputs.arguments[home], order="C"))
@@ -200,11 +202,15 @@ class _Run:
                 self.memory[home] = self._filled(home)
         return self.memory[home]
 
+    def _home(self, name: str) -> str:
+        """Whose memory the tensor is in."""
+        return self.aliased.get(name, name)
+
     def _filled(self, name: str) -> Span:
         argument = self.spec.arguments[name]
         dtype, fill = argument.dtype_in(self.host), fill_of(argument, self.host)
         element = self._host_number(fill, dtype)
-        return element.each(lambda end: np.full(shape_of(argument, self.host), end))
+        return element.map(lambda end: np.full(shape_of(argument, self.host), end))
 
     def stage(self, stage: _LoweredStage) -> None:
         over, root = stage.formula.over, _Frame()
@@ -216,12 +222,12 @@ class _Run:
         drafts: dict[str, Draft] = {}
         pieces = [{index: range(int(self.value(index.count, root).high)) for index in over}]
         while pieces and all(pieces[-1].values()):
-            piece, scope = pieces.pop(), _Frame()
+            piece, frame = pieces.pop(), _Frame()
             for index, steps in piece.items():
-                scope = _Frame(scope, index, steps)
+                frame = _Frame(frame, index, steps)
             try:
-                self._make_room(scope, over)
-                writes = list(self._writes(stage.formula.effects, scope, Span.point(True)))
+                self._make_room(frame, over)
+                writes = list(self._writes(stage.formula.effects, frame, Span.point(True)))
             except _SplitError as split:
                 steps = piece[split.index]
                 pieces += [
@@ -230,70 +236,69 @@ class _Run:
                 ]
                 continue
             for write in writes:
-                name = write.store.tensor.name
-                if (home := self.aliased.get(name, name)) not in drafts:
+                if (home := self._home(write.store.tensor.name)) not in drafts:
                     drafts[home] = Draft(self.tensor(home), write.store.tensor.dtype)
                 apply = drafts[home].add if write.store.is_atomic else drafts[home].store
                 apply(write.position, write.value, write.active)
         self.memory |= {name: draft.finished(self._grid(draft.dtype)) for name, draft in drafts.items()}
 
-    def _writes(self, effects: Sequence[Effect], scope: _Frame, reached: Span) -> Iterator[_Write]:
+    def _writes(self, effects: Sequence[Effect], frame: _Frame, reached: Span) -> Iterator[_Write]:
         for effect in effects:
             if isinstance(effect, Loop):
-                yield from self._loop(effect, scope, reached)
+                yield from self._loop(effect, frame, reached)
                 continue
-            active = spans.both(reached, self.value(effect.active, scope))
-            parts = [active, *(self.value(each, scope) for each in (effect.value, *effect.position))]
+            active = spans.both(reached, self.value(effect.active, frame))
+            parts = [active, *(self.value(each, frame) for each in (effect.value, *effect.position))]
             active, value, *position = (
-                part.each(lambda end: np.broadcast_to(end, scope.shape).T.ravel()) for part in parts
+                part.map(lambda end: np.broadcast_to(end, frame.shape).T.ravel()) for part in parts
             )
             yield _Write(effect, position, value, active)
 
-    def _loop(self, loop: Loop, scope: _Frame, reached: Span) -> Iterator[_Write]:
-        count = self.value(loop.count, scope)
+    def _loop(self, loop: Loop, frame: _Frame, reached: Span) -> Iterator[_Write]:
+        count = self.value(loop.count, frame)
         steps = range(int(np.where(reached.high, count.high, 0).max()))
-        self._make_room(_Frame(scope, loop.index, steps), [*scope.bound, loop.index])
+        self._make_room(_Frame(frame, loop.index, steps), [*frame.bound, loop.index])
         stores = stores_of(loop.effects)
-        homes = [self.aliased.get(each.tensor.name, each.tensor.name) for each in stores]
+        homes = [self._home(each.tensor.name) for each in stores]
         # Two stores to one tensor must take turns, step by step.
         take_turns = any(
             homes.count(home) > 1 and not each.is_atomic for home, each in zip(homes, stores, strict=True)
         )
         for some in [steps[at : at + 1] for at in steps] if take_turns else filter(None, [steps]):
-            inner = _Frame(scope, loop.index, some)
+            inner = _Frame(frame, loop.index, some)
             yield from self._writes(
                 loop.effects, inner, spans.both(reached, spans.less(inner.positions, count))
             )
 
-    def _make_room(self, scope: _Frame, indices: Collection[Index]) -> None:
-        size = math.prod(scope.bound[index].steps.stop - scope.bound[index].steps.start for index in indices)
+    def _make_room(self, frame: _Frame, indices: Collection[Index]) -> None:
+        size = math.prod(len(frame.bound[index].steps) for index in indices)
         if size > self.room:
             for index in self.splittable:
-                if index in indices and len(scope.bound[index].steps) > 1:
+                if index in indices and len(frame.bound[index].steps) > 1:
                     raise _SplitError(index)
         if size > _LARGEST_ARRAY:
             raise OutOfReachError
 
-    def value(self, root: Node, scope: _Frame) -> Span:
+    def value(self, root: Node, frame: _Frame) -> Span:
         pending = [root]
         while pending:
             node = pending[-1]
-            home = scope.home_of(node)
-            if node in home.values:
+            holder = frame.holder_of(node)
+            if node in holder.values:
                 pending.pop()
                 continue
             operands = _operands(node)
-            if missing := [each for each in operands if each not in scope.home_of(each).values]:
+            if missing := [each for each in operands if each not in frame.holder_of(each).values]:
                 pending += missing
                 continue
-            span = self._worked_out(node, home, [scope.home_of(each).values[each] for each in operands])
-            home.values[node] = span
+            span = self._worked_out(node, holder, [frame.holder_of(each).values[each] for each in operands])
+            holder.values[node] = span
             self.elements_left -= span.low.size
             if self.elements_left < 0:
                 raise OutOfReachError
-        return scope.home_of(root).values[root]
+        return frame.holder_of(root).values[root]
 
-    def _worked_out(self, node: Node, scope: _Frame, operands: list[Span]) -> Span:
+    def _worked_out(self, node: Node, frame: _Frame, operands: list[Span]) -> Span:
         dtype = node.dtype
         match node:
             case Constant() if dtype.is_float:
@@ -302,8 +307,8 @@ class _Run:
                 return Span.point(np.array(node.value, carrier(dtype)))
             case FromHost(param=Value(value)):
                 return self._host_number(evaluate(value, self.host), dtype)
-            case IndexValue() if scope.index == node.index:
-                return scope.positions
+            case IndexValue() if frame.index == node.index:
+                return frame.positions
             case Assume():
                 return operands[0]
             case Sum():
@@ -339,13 +344,13 @@ class _Run:
             case Search():
                 return self._search(node, *operands)
             case Reduce():
-                return self._reduction(node, scope, *operands)
-            case Scan() if node.combiner is SUM and node.loops == tuple(scope.bound):
-                flat = operands[0].each(
-                    lambda end: np.broadcast_to(end, scope.shape).T.astype(carrier(dtype)).ravel()
+                return self._reduction(node, frame, *operands)
+            case Scan() if node.combiner is SUM and node.loops == tuple(frame.bound):
+                flat = operands[0].map(
+                    lambda end: np.broadcast_to(end, frame.shape).T.astype(carrier(dtype)).ravel()
                 )
                 sums = reduced_spans.prefix_sums(flat, self._grid(dtype) if dtype.is_float else None)
-                return sums.each(lambda end: end.reshape(scope.shape[::-1]).T)
+                return sums.map(lambda end: end.reshape(frame.shape[::-1]).T)
         raise OutOfReachError
 
     def _grid(self, dtype: DType) -> Grid:
@@ -370,12 +375,12 @@ class _Run:
             return spans.negate(spans.equal(value, Span.point(value.low.dtype.type(0))))
         if not dtype.is_float:
             if source.is_float:
-                return value.each(lambda end: cast(end, dtype).astype(carrier(dtype)))
+                return value.map(lambda end: cast(end, dtype).astype(carrier(dtype)))
             return integer_spans.wrapped(value, dtype)
-        exact = value.each(lambda end: end.astype(np.float64, copy=False))
+        exact = value.map(lambda end: end.astype(np.float64, copy=False))
         if source.is_float and (source is dtype or (dtype.size >= 4 and dtype.size > source.size)):
             return exact
-        rounded = value.each(lambda end: cast(end, dtype).astype(np.float64))
+        rounded = value.map(lambda end: cast(end, dtype).astype(np.float64))
         if dtype not in self.working or all(map(np.array_equal, rounded.ends, exact.ends)):
             return rounded
         return hull(exact, rounded)
@@ -387,8 +392,10 @@ class _Run:
             # One value twice, as in isnan.
             is_same = np.asarray((first == second) & ~((a.low == -np.inf) & (a.high == np.inf)))
             a, b = (spans.where(is_same, Span.point(each.low), each) for each in (a, b))
-        if node.operator in (Operator.LESS, Operator.AT_MOST):
-            return spans.less(a, b) if node.operator is Operator.LESS else spans.at_most(a, b)
+        if node.operator is Operator.LESS:
+            return spans.less(a, b)
+        if node.operator is Operator.AT_MOST:
+            return spans.at_most(a, b)
         return spans.equal(a, b) if node.operator is Operator.EQUAL else spans.negate(spans.equal(a, b))
 
     def _as_held(self, node: Node, span: Span) -> Span:
@@ -407,7 +414,7 @@ class _Run:
         if name == "saturate":
             return self._converted(operands[0], source, dtype)
         if name == "round_to_odd":  # the cast that follows rounds as if this were exact
-            return operands[0].each(lambda end: end.astype(np.float64))
+            return operands[0].map(lambda end: end.astype(np.float64))
         if name in ("bitcast", "code_of"):
             return _bitcast(operands[0], source, dtype)
         if not dtype.is_float:
@@ -433,16 +440,16 @@ class _Run:
 
         return hull(found(True), found(False))
 
-    def _reduction(self, node: Reduce, scope: _Frame, count: Span) -> Span:
+    def _reduction(self, node: Reduce, frame: _Frame, count: Span) -> Span:
         if node.combiner.name not in reduced_spans.KINDS:
             raise OutOfReachError
         (index,), keep, term = node.loops, node.keep, node.term
-        inner = _Frame(scope, index, range(max(int(count.high.max()), 1)))
+        inner = _Frame(frame, index, range(max(int(count.high.max()), 1)))
         self._make_room(inner, [*node.indices, index])
         kept = spans.both(spans.less(inner.positions, count), self.value(keep, inner))
         terms = self.value(term, inner)
         shape = np.broadcast_shapes(*(end.shape for each in (kept, terms) for end in each.ends))
-        kept, terms = (each.each(lambda end: np.broadcast_to(end, shape)) for each in (kept, terms))
+        kept, terms = (each.map(lambda end: np.broadcast_to(end, shape)) for each in (kept, terms))
         result = reduced_spans.reduced(node.combiner.name, terms, kept, term.dtype, self._grid(term.dtype))
         if product := product_of(node):
             steps = count.high * math.prod(each.integer for each in product.counts[1:])
@@ -463,7 +470,7 @@ def _operands(node: Node) -> Sequence[Node]:
 
 
 def _bitcast(value: Span, source: DType, dtype: DType) -> Span:
-    held = value.each(lambda end: cast(end, source))
+    held = value.map(lambda end: cast(end, source))
     result = spans.corners(lambda end: end.view(numpy_dtype(dtype)).astype(carrier(dtype)), held)
     # The order of the bits follows that of the numbers only on one side of 0.
     signs = [np.signbit(end) if source.is_float else end.view(f"i{source.size}") < 0 for end in held.ends]

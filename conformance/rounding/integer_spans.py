@@ -21,7 +21,7 @@ class OnSpans:
     is_monotonic: Callable[..., Any] = lambda *_: False  # over these spans
 
     def __call__(self, dtype: DType, *operands: Span) -> Span:
-        result = corners(self.apply, *operands).each(lambda end: end.astype(carrier(dtype), copy=False))
+        result = corners(self.apply, *operands).map(lambda end: end.astype(carrier(dtype), copy=False))
         if len(result.ends) == 1:
             return result
         has_inner = np.zeros((), bool)  # values that no corner has tried
@@ -51,7 +51,7 @@ def _stays_small(function: Callable[..., Any]) -> Callable[..., Any]:
     """Whether `function` does not wrap."""
 
     def test(*operands: Span) -> Any:
-        reach = corners(function, *(each.each(lambda end: end.astype(float)) for each in operands))
+        reach = corners(function, *(each.map(lambda end: end.astype(float)) for each in operands))
         return (reach.low >= (0 if operands[0].low.dtype.kind == "u" else -(2**62))) & (reach.high <= 2**62)
 
     return test

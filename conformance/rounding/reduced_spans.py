@@ -25,16 +25,13 @@ def reduced(kind: str, terms: Span, keep: Span, dtype: DType, grid: Grid) -> Spa
     if not keep.low.all():
         terms = select(keep, terms, Span.point(terms.low.dtype.type(kind in ("all", "prod"))))
     if kind in ("any", "all"):
-        return terms.each(lambda end: end.any(0) if kind == "any" else end.all(0))
-    if kind == "xor":
-        result = Span.point(np.bitwise_xor.reduce(terms.low, 0))
-        return where(np.asarray(terms.is_open.any(0)), integer_spans.anything(dtype), result)
+        return terms.map(lambda end: end.any(0) if kind == "any" else end.all(0))
     if kind == "prod" and dtype.is_float:
         return _float_product(terms, grid)
-    if kind == "prod":
-        result = Span.point(terms.low.prod(0))
+    if kind in ("prod", "xor"):
+        result = Span.point(terms.low.prod(0) if kind == "prod" else np.bitwise_xor.reduce(terms.low, 0))
         return where(np.asarray(terms.is_open.any(0)), integer_spans.anything(dtype), result)
-    return _float_sum(terms, grid) if dtype.is_float else terms.each(lambda end: end.sum(0))
+    return _float_sum(terms, grid) if dtype.is_float else terms.map(lambda end: end.sum(0))
 
 
 def truncated(total: Span, count: Array, grid: Grid) -> Span:
@@ -56,10 +53,10 @@ def prefix_sums(terms: Span, grid: Grid | None) -> Span:
         return sums
 
     if grid is None:
-        return terms.each(before)
+        return terms.map(before)
     mass = np.maximum(before(np.maximum(terms.high, 0)), before(np.maximum(-terms.low, 0)))
     count = before(((terms.low != 0) | (terms.high != 0)).astype(float))
-    return _with_error(terms.each(before), mass, count, grid)
+    return _with_error(terms.map(before), mass, count, grid)
 
 
 def _accumulator(grid: Grid) -> type:
@@ -67,7 +64,7 @@ def _accumulator(grid: Grid) -> type:
 
 
 def _float_sum(terms: Span, grid: Grid) -> Span:
-    total = terms.each(lambda end: end.sum(0, _accumulator(grid)).astype(np.float64))
+    total = terms.map(lambda end: end.sum(0, _accumulator(grid)).astype(np.float64))
     # No partial sum, in any order, lies beyond the positive terms together or the negative ones.
     mass = np.maximum(np.maximum(terms.high, 0).sum(0), np.maximum(-terms.low, 0).sum(0))
     count = ((terms.low != 0) | (terms.high != 0)).sum(0)
@@ -104,7 +101,7 @@ def _with_error(total: Span, mass: Array, count: Array, grid: Grid) -> Span:
 
 
 def _reversed(terms: Span) -> Span:
-    return Span(terms.high, terms.low).each(np.negative if terms.low.dtype.kind == "f" else np.invert)
+    return Span(terms.high, terms.low).map(np.negative if terms.low.dtype.kind == "f" else np.invert)
 
 
 def _extreme(is_max: bool, terms: Span, keep: Span, dtype: DType) -> Span:
@@ -133,4 +130,4 @@ def _winner(terms: Span, keep: Span) -> Span:
     as_nan[1:] &= ~np.logical_or.accumulate(keep.low)[:-1]
     may_win |= as_nan & (~is_number)
     first, last = may_win.argmax(0), len(may_win) - 1 - may_win[::-1].argmax(0)
-    return select(negate(keep.each(lambda end: end.any(0))), Span.point(-1), Span(first, last))
+    return select(negate(keep.map(lambda end: end.any(0))), Span.point(-1), Span(first, last))

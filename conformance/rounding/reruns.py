@@ -62,9 +62,8 @@ class _Steps:
             return result
         is_exact = is_short(result)
         if name in ("add", "sub"):  # a term may have been lost altogether
-            is_exact &= ((np.abs(result) != np.abs(a)) | (b == 0)) & (
-                (np.abs(result) != np.abs(b)) | (a == 0)
-            )
+            is_exact &= (np.abs(result) != np.abs(a)) | (b == 0)
+            is_exact &= (np.abs(result) != np.abs(b)) | (a == 0)
         return self._shaken(result, is_exact, site)
 
     def compare(self, name: str, a: Any, b: Any) -> Any:

@@ -42,7 +42,7 @@ class Span:
         """Where it has more than one value."""
         return np.asarray(self.low < self.high)
 
-    def each(self, function: Callable[[Array], Any]) -> Span:
+    def map(self, function: Callable[[Array], Any]) -> Span:
         """`function` of each end. It must keep their order."""
         ends = [np.asarray(function(end)) for end in self.ends]
         return Span(ends[0], ends[-1])
@@ -92,7 +92,7 @@ def select(condition: Span, a: Span, b: Span) -> Span:
 
 
 def negate(condition: Span) -> Span:
-    return Span(condition.high, condition.low).each(np.logical_not)
+    return Span(condition.high, condition.low).map(np.logical_not)
 
 
 def both(a: Span, b: Span) -> Span:

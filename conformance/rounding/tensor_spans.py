@@ -24,14 +24,14 @@ def read(tensor: Span, dtype: DType, position: Sequence[Span]) -> Span:
 
     def at(indices: Sequence[Array]) -> Span:
         offset, inside = _offsets(indices, shape)
-        found = tensor.each(lambda end: end.reshape(-1).take(offset).astype(wide))
-        return found if inside.all() else found.each(lambda end: np.where(inside, end, wide.type(0)))
+        found = tensor.map(lambda end: end.reshape(-1).take(offset).astype(wide))
+        return found if inside.all() else found.map(lambda end: np.where(inside, end, wide.type(0)))
 
     if not any(each.is_open.any() for each in position):
         return at([each.low for each in position])
     box = np.broadcast_shapes(*(end.shape for each in position for end in each.ends))
     owners, indices = _candidates(
-        [each.each(lambda end: np.broadcast_to(end, box).ravel()) for each in position], shape
+        [each.map(lambda end: np.broadcast_to(end, box).ravel()) for each in position], shape
     )
     found, starts = at(indices), np.flatnonzero(np.diff(owners, prepend=-1))
     low, high = np.fmin.reduceat(found.low, starts), np.fmax.reduceat(found.high, starts)
@@ -61,7 +61,7 @@ class Draft:
 
     def add(self, position: Sequence[Span], value: Span, active: Span) -> None:
         owners, offsets, is_sure = self._targets(position, active)
-        terms = value.each(lambda end: end[owners].astype(self.low.dtype))
+        terms = value.map(lambda end: end[owners].astype(self.low.dtype))
         terms = select(Span(is_sure, np.ones_like(is_sure)), terms, Span.point(self.low.dtype.type(0)))
         if self.dtype.is_float:
             if self.additions is None:
@@ -82,12 +82,12 @@ class Draft:
         elif not self.dtype.is_float:
             span = integer_spans.wrapped(span, self.dtype)
         span = span if span.is_open.any() else Span.point(span.low)
-        return span.each(lambda end: end.reshape(self.shape))
+        return span.map(lambda end: end.reshape(self.shape))
 
     def _targets(self, position: Sequence[Span], active: Span) -> tuple[Array, Array, Array]:
         """Each element that may be written: by which write, its offset, and whether it surely is."""
         writes = np.flatnonzero(active.high)
-        position = [each.each(lambda end: end[writes]) for each in position]
+        position = [each.map(lambda end: end[writes]) for each in position]
         owners, indices, is_sure = np.arange(len(writes)), [each.low for each in position], active.low[writes]
         for each in position:
             is_sure &= ~each.is_open
