@@ -124,12 +124,13 @@ class GpuTimer:
 
             times = {schedule: time(schedule) for schedule in COPY_SCHEDULES}
             driver.call("cuMemsetD8Async", target, 0, data.nbytes, self.stream)
-            self.run_once(lambda: self._copy(sources[-1], target, count, *min(times, key=times.__getitem__)))
+            fastest = min(times, key=times.__getitem__)
+            self.run_once(lambda: self._copy(sources[-1], target, count, *fastest))
             copied = np.empty_like(data)
             driver.call("cuMemcpyDtoH", copied.ctypes.data, target, data.nbytes)
         if not np.array_equal(copied, data):
             raise DeviceError("the copy kernel gave a wrong result")
-        return min(times.values())
+        return times[fastest]
 
     def _copy(self, source: int, target: int, count: int, threads: int, unroll: int) -> None:
         cuda = driver.api()

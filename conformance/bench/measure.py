@@ -35,11 +35,9 @@ class Measurement:
 
     @property
     def share_of_copy(self) -> float | None:
-        return (
-            self.copy_microseconds / self.microseconds
-            if self.microseconds and self.copy_microseconds
-            else None
-        )
+        if not self.microseconds or not self.copy_microseconds:
+            return None
+        return self.copy_microseconds / self.microseconds
 
 
 def measure_workloads(

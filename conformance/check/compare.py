@@ -34,7 +34,7 @@ from kernspec.conformance.rounding.allowance import Allowance
 from kernspec.runtime.numbers.numpy_casts import cast
 
 SHOWN = 4  # the wrong elements that a report lists
-SHAKES = 4
+SHAKES = 4  # the seeds with which inputs are moved, to see how far that moves the reference
 LARGE_WORK = 2**22  # steps; past them a formula's own rounding is worked out only for a result in doubt
 
 
@@ -187,14 +187,16 @@ class Judge:
             raise Mismatch(str(error)) from None
 
     def _check_pair(self, pair: _Pair, results: Mapping[str, Array], position: int | None) -> None:
-        if np.array_equal(bits_of(pair.got), bits_of(pair.want)):
+        if _same_bits(pair.got, pair.want):
             return
         tolerance = self._tolerance(pair)
         how = "exact" if tolerance == EXACT else f"rtol {tolerance.rtol:.2g}, atol {tolerance.atol:.2g}"
         wrong = differing(pair.got, pair.want, tolerance) | self._lost_payloads(pair, tolerance)
         if pair.tolerance is None:
             if (faults := self._beyond_rounding(pair, results, wrong)) is not None:
-                wrong, how = faults, how if tolerance == EXACT else "by more than rounding"
+                wrong = faults
+                if tolerance != EXACT:
+                    how = "by more than rounding"
             elif wrong.any() and tolerance != EXACT:
                 slack = self._slack_of_steps(pair, results)
                 wrong &= differing(pair.got, pair.want, tolerance, slack)
@@ -221,8 +223,9 @@ class Judge:
     def _whole_result(self, pair: _Pair, results: Mapping[str, Array]) -> str | None:
         """The result's name, if the pair compares all of it, as it lies, with the reference's."""
         name = pair.result or ""
-        sides = ((pair.got, results.get(name)), (pair.want, self.expected.get(name)))
-        is_whole = all(b is not None and np.array_equal(bits_of(a), bits_of(b)) for a, b in sides)
+        if name not in self.expected:
+            return None
+        is_whole = _same_bits(pair.got, results[name]) and _same_bits(pair.want, self.expected[name])
         return name if is_whole else None
 
     def _beyond_rounding(self, pair: _Pair, results: Mapping[str, Array], wrong: Array) -> Array | None:
@@ -300,6 +303,10 @@ def _check_sees(spec: Spec, dtypes: tuple[tuple[str, DType], ...], given: frozen
     with contextlib.suppress(SpecError):  # a setup or a reference that fails is for the cases to report
         return any(Judge(inputs).check_sees(name) for inputs in probes(spec, dict(dtypes), given))
     return False
+
+
+def _same_bits(a: Array, b: Array) -> bool:
+    return np.array_equal(bits_of(a), bits_of(b))
 
 
 def _index(index: Array) -> str:

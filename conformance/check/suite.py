@@ -41,7 +41,7 @@ class Settings:
 
     def selects(self, name: str) -> bool:
         """Whether a part or a case is `only`, holds it or lies in it."""
-        return self.only is None or f"{name}.".startswith(f"{self.only}.") or self.only.startswith(f"{name}.")
+        return self.only is None or _lies_in(name, self.only) or _lies_in(self.only, name)
 
 
 @dataclass
@@ -114,7 +114,7 @@ def trials_of(spec: Spec, part: Part, settings: Settings, undrawn: list[str]) ->
 
 def _listed_trials(spec: Spec, scenario: Scenario, settings: Settings) -> Iterator[Trial]:
     listed = Trial(spec, listed_case(spec, scenario, settings.seed))
-    if settings.only is None or f"{listed.case.name}.".startswith(f"{settings.only}."):
+    if settings.only is None or _lies_in(listed.case.name, settings.only):
         yield listed
     if not listed.case.is_worked_example(spec) and not scenario.setup:
         program = program_for(spec, _variant_of(listed, settings))
@@ -138,13 +138,15 @@ def _cases_of(spec: Spec, part: Part, settings: Settings, undrawn: list[str]) ->
         return
     except ArgumentError:
         program = None  # the first case meets the same refusal, and reports it
-    index = (settings.only or "").rpartition(f"{part.name}.")[2]
-    count = (
-        max(settings.cases, int(index) + 1)
-        if index.isdecimal() and settings.only != part.name
-        else settings.cases
-    )
+    count, index = settings.cases, (settings.only or "").rpartition(f"{part.name}.")[2]
+    if index.isdecimal() and settings.only != part.name:  # a replay may name a case past the usual number
+        count = max(count, int(index) + 1)
     yield from group_cases(spec, base, program, count)
+
+
+def _lies_in(name: str, outer: str) -> bool:
+    """Names of cases are dotted paths, and each lies in itself too."""
+    return f"{name}.".startswith(f"{outer}.")
 
 
 def _variant_of(trial: Trial, settings: Settings) -> Variant:

@@ -91,14 +91,16 @@ class Trial:
 
     def _poisoned(self) -> dict[str, Array]:
         """The outputs and the scratch that the case passes, holding what no kernel would store."""
-        case, values, tensors = self.case, self.inputs.values, {}
+        case, values = self.case, self.inputs.values
+        tensors = {}
         for argument in self.spec.with_role(Role.OUTPUT):
             axes = shape_if_any(argument, values)
             if axes is not None and case.passes_outputs and argument.name not in case.aliased:
                 tensors[argument.name] = poison(axes, numpy_dtype(argument.dtype_in(values)))
         for argument in self.spec.with_role(Role.SCRATCH) if case.passes_scratch else ():
             shape = list(shape_of(argument, values))
-            shape[:1] = [length + SPARE_SCRATCH for length in shape[:1] if not argument.starred] or shape[:1]
+            if shape and not argument.starred:
+                shape[0] += SPARE_SCRATCH
             tensors[argument.name] = poison(tuple(shape), numpy_dtype(argument.dtype_in(values)))
         return tensors
 
