@@ -48,9 +48,19 @@ struct Block {
   uint16_t queue[MOST_THREADS];
   unsigned head, ready;
 
-  void run_last(Thread& thread) { thread.state = READY, queue[(head + ready++) % MOST_THREADS] = thread.id; }
-  void run_next(Thread& thread) { thread.state = READY, ++ready, queue[--head % MOST_THREADS] = thread.id; }
-  Thread& take() { return --ready, threads[queue[head++ % MOST_THREADS]]; }
+  void run_last(Thread& thread) {
+    thread.state = READY;
+    queue[(head + ready++) % MOST_THREADS] = thread.id;
+  }
+  void run_next(Thread& thread) {
+    thread.state = READY;
+    queue[--head % MOST_THREADS] = thread.id;
+    ++ready;
+  }
+  Thread& take() {
+    --ready;
+    return threads[queue[head++ % MOST_THREADS]];
+  }
   Thread* warp_of(const Thread& thread) { return threads + (thread.id & ~31u); }
 };
 
@@ -58,5 +68,7 @@ struct Block {
 // Never inlined: a fiber can move to another OS thread between launches, and must look up its worker anew.
 __attribute__((noinline, cold)) Report& begin_report(Fault fault);
 [[noreturn]] __attribute__((noinline, cold)) void abandon_launch();
+// For a fault with nothing to add.
+[[noreturn]] __attribute__((noinline, cold)) void abandon_launch(Fault fault);
 
 }  // namespace ks_cpu

@@ -209,7 +209,7 @@ class Checker {
 
   void enter_call(const void* return_address) {
     // Not every stack has a guard page.
-    if (uintptr_t(__builtin_frame_address(0)) - stack < STACK_MARGIN) begin_report(STACK_OVERFLOW), abandon_launch();
+    if (uintptr_t(__builtin_frame_address(0)) - stack < STACK_MARGIN) abandon_launch(STACK_OVERFLOW);
     const uint64_t offset = uintptr_t(return_address) - image;
     const Site call = {site.calls, offset < image_bytes ? uint32_t(offset) : 1};
     uint32_t& number = call_numbers[uint64_t(call.calls) << 32 | call.instruction];
@@ -229,12 +229,13 @@ class Checker {
   void progress() { last_step = steps + job->patience, new_reads = 0; }
 
   void step(uint64_t cost) {
-    if ((steps += cost) > last_step) begin_report(HANG), abandon_launch();
+    if ((steps += cost) > last_step) abandon_launch(HANG);
   }
 
   bool has_stood_still() {
-    const uint64_t before = steps_at_last_look;
-    return (steps_at_last_look = steps) == before && before;
+    const bool is_still = steps && steps == steps_at_last_look;
+    steps_at_last_look = steps;
+    return is_still;
   }
 
   // Whether the access is to the thread's own stack or its built-in variables.

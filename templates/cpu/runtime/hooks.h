@@ -64,14 +64,20 @@ using ks_cpu::checker_at;
 using ks_cpu::u64;
 using ks_cpu::worker;
 
-ks_cpu::Votes ks_cpu_barrier(bool vote) { return checker_at(KS_CALLER), worker->barrier(vote); }
+ks_cpu::Votes ks_cpu_barrier(bool vote) {
+  checker_at(KS_CALLER);
+  return worker->barrier(vote);
+}
+
 ks_cpu::Exchanged ks_cpu_exchange(unsigned mask, u64 value, unsigned source_lane) {
-  return checker_at(KS_CALLER), worker->exchange(mask, value, source_lane);
+  checker_at(KS_CALLER);
+  return worker->exchange(mask, value, source_lane);
 }
 
 // The warp's mma.sync.m16n8k16. A lane has 4 terms each of two columns and a row, and gets 4 sums.
 void ks_cpu_multiply(float* sums, const float* operands) {
-  checker_at(KS_CALLER), worker->exchange(~0u, uintptr_t(operands), 0);
+  checker_at(KS_CALLER);
+  worker->exchange(~0u, uintptr_t(operands), 0);
   const ks_cpu::Thread* lanes = worker->block->warp_of(*worker->thread);
   for (unsigned lane = worker->thread->id % 32, i = 0; i < 4; ++i) {
     double total = sums[i];
@@ -93,7 +99,7 @@ unsigned ks_cpu_active_lanes() { return 1u << ks_cpu_lane(); }
 bool ks_cpu_is_shared(const void* address) { return worker->is_shared(address); }
 void ks_cpu_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 void ks_cpu_sleep() { checker_at(KS_CALLER), worker->step_aside(); }
-void ks_cpu_trap() { checker_at(KS_CALLER), begin_report(ks_cpu::TRAP), ks_cpu::abandon_launch(); }
+void ks_cpu_trap() { checker_at(KS_CALLER), abandon_launch(ks_cpu::TRAP); }
 
 long long ks_cpu_clock() {
   timespec now;
@@ -181,5 +187,6 @@ KS_EXPORT void __ubsan_handle_out_of_bounds(const ks_cpu::OutOfBounds* data, uin
 }
 
 KS_EXPORT void __ubsan_handle_divrem_overflow() {
-  checker_at(KS_CALLER)->settle(), begin_report(ks_cpu::DIVISION), ks_cpu::abandon_launch();
+  checker_at(KS_CALLER)->settle();
+  abandon_launch(ks_cpu::DIVISION);
 }

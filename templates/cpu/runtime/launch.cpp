@@ -46,7 +46,10 @@ void work(Grid& grid, bool leads) {
   self->next_idle = idle_workers, idle_workers = self;
 }
 
-void* help(void* grid) { return work(*static_cast<Grid*>(grid), false), nullptr; }
+void* help(void* grid) {
+  work(*static_cast<Grid*>(grid), false);
+  return nullptr;
+}
 
 void call_helpers(Grid& grid) {
   Launch& launch = static_cast<Launch&>(grid);

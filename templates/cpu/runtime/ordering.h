@@ -51,9 +51,11 @@ class Ordering {
   static uint64_t block_key(uint32_t block) { return uint64_t(block) << 32 | 1; }
   static uint64_t thread_key(uint32_t block, unsigned thread) { return uint64_t(block) << 32 | (thread + 2); }
 
+  uint32_t tick() { return ++ticks + 1; }  // the new `now()`
+
   uint32_t add(Node node) {
     if (!nodes.size) nodes.push({});
-    node.time = ++ticks + 1;
+    node.time = tick();
     nodes.push(node);
     return nodes.size - 1;
   }
@@ -118,7 +120,7 @@ class Ordering {
     if (block.slot == clocks.size) clocks.push(allocate<BlockClock>());
     // The times that the slot's last block left are older than anything this block will do.
     clocks[block.slot]->acquired = 0;
-    clocks[block.slot]->barrier = ++ticks + 1;
+    clocks[block.slot]->barrier = tick();
   }
 
   void barrier(Block& block) {
@@ -128,12 +130,12 @@ class Ordering {
       if (thread->acquired && thread->acquired != last) clock.acquired = join(clock.acquired, last = thread->acquired);
       thread->acquired = 0;
     }
-    clock.barrier = ++ticks + 1;
+    clock.barrier = tick();
   }
 
   void meet(Block& block, Thread* lanes, unsigned members) {
     WarpClock& clock = clocks[block.slot]->warps[lanes->id / 32];
-    const uint32_t time = ++ticks + 1;
+    const uint32_t time = tick();
     const bool everyone = unsigned(__builtin_popcount(members)) == smaller(32u, block.size - lanes->id);
     uint32_t acquired = 0, last = 0, heard[32] = {};
     for (unsigned rest = members; rest; rest &= rest - 1) {

@@ -47,7 +47,7 @@ class Watchdog {
     const uintptr_t instruction = instruction_of(interrupted);
     if (instruction - worker->job->image >= worker->job->image_bytes) return;  // the checker is at work
     worker->checker->pass((void*)(instruction + 1));  // as if it were a return address
-    begin_report(HANG), abandon_launch();
+    abandon_launch(HANG);
   }
 };
 

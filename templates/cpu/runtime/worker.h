@@ -220,8 +220,12 @@ struct Worker {
   }
 
   void wait(State state) {
-    if (!thread) begin_report(NOT_INDEPENDENT), abandon_launch();
-    if (checker) checker->settle(), checker->step(STEPS_PER_SWITCH), thread->site = checker->site;
+    if (!thread) abandon_launch(NOT_INDEPENDENT);
+    if (checker) {
+      checker->settle();
+      checker->step(STEPS_PER_SWITCH);
+      thread->site = checker->site;
+    }
     thread->state = state;
   }
 
@@ -315,9 +319,14 @@ Report& begin_report(Fault fault) {
 
 void abandon_launch() { siglongjmp(worker->exit, 1); }
 
+void abandon_launch(Fault fault) {
+  begin_report(fault);
+  abandon_launch();
+}
+
 __attribute__((noinline)) void out_of_memory() {
   if (!worker) abort();
-  begin_report(OUT_OF_MEMORY), abandon_launch();
+  abandon_launch(OUT_OF_MEMORY);
 }
 
 }  // namespace ks_cpu

@@ -29,7 +29,7 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 // An OS thread runs one block at a time, and the runtime swaps these variables when it changes block.
 #define __shared__ thread_local __attribute__((aligned(16)))
 
-// Follows each of them in a checked run, so that running off one does not land in the next.
+// Follows each shared variable in a checked run, so that running off one does not land in the next.
 // No name of a spec has two underscores.
 #define KS_GAP(number) KS_NAMED_GAP(number)
 #define KS_NAMED_GAP(number) static __thread char ks_cpu__gap_##number[1024] __attribute__((used));
