@@ -519,7 +519,7 @@ KS_FN T float_floor_div(T a, T b) {
 
 }  // namespace ks
 
-// Wide accesses that cover neighbouring elements, where those are not simply a pack's.
+// Wide accesses beyond a plain pack's: chunks that cover neighbouring elements, and cache hints.
 namespace ks {
 
 // As load_pack from `row + column`, which lies inside the row, but it reads nothing from `limit` on.

@@ -1,4 +1,4 @@
-// Quotients and conversions that cost less for what a pack's elements have in common.
+// The division of a pack by one divisor, which costs less than that of each element alone.
 namespace ks {
 
 // Each dividend over one divisor, correctly rounded. These are the steps of the GPU's own division, with one

@@ -1,4 +1,4 @@
-// Counter-based random numbers.
+// Counter-based random numbers, and the count of a word's set bits.
 namespace ks {
 
 // One word of Philox4x32-10, for the counter (block's low half, its high half, 0, 0).

@@ -1,4 +1,4 @@
-// One call: its workspace and its launches, which all are checked before the first one starts.
+// One call: its workspace and its launches, all of which are checked before the first one starts.
 
 constexpr int WORKSPACE_ALIGNMENT = 256;
 constexpr bool OR_THE_SAME = true;

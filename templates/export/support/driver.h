@@ -2,13 +2,13 @@
 
 using Handle = void*;  // a context, a stream, a module or a function
 
-constexpr int ERROR_INVALID_CONTEXT = 201, ERROR_NO_BINARY_FOR_GPU = 209;
+constexpr int ERROR_INVALID_CONTEXT = 201, ERROR_NO_BINARY_FOR_GPU = 209, ERROR_NOT_SUPPORTED = 801;
 constexpr int DEVICE_SM_COUNT = 16, DEVICE_MAJOR = 75, DEVICE_MINOR = 76;
 constexpr int POINTER_DEVICE_ORDINAL = 9;
 constexpr int FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8;
 constexpr int LAUNCH_COOPERATIVE = 2, LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION = 6;
 constexpr int CAPTURE_MODE_RELAXED = 2;
-constexpr int ERROR_NOT_SUPPORTED = 801, RESOURCE_SM = 1;
+constexpr int RESOURCE_SM = 1;
 
 struct LaunchAttribute {  // CUlaunchAttribute, whose value is a union of 64 bytes
   int id;

@@ -2,7 +2,7 @@
 
 inline const DType& info(const Number& dtype) { return DTYPES[static_cast<int>(dtype.integer)]; }
 
-// Those of a float8_e8m0fnu.
+// The bits of the nearest float8_e8m0fnu, which is a power of two.
 inline uint64_t power_bits(double value) {
   if (std::isnan(value)) return 255;
   if (value <= 0x1p-127) return 0;

@@ -1,4 +1,4 @@
-// A tensor argument: its axes as the spec declares them, its layout, and the memory that it covers.
+// A tensor argument: its axes as the spec declares them, and its layout.
 
 constexpr int ALIGNMENT = 16;
 
