@@ -33,7 +33,10 @@ int main() {
     const auto start = std::chrono::steady_clock::now();
     const kernspec_status status = kernspec_compute_ngram_row_ids(&args, nullptr, 0, nullptr);
     times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
-    if (status.code != KERNSPEC_OK) return std::puts(status.message), 2;
+    if (status.code != KERNSPEC_OK) {
+      std::puts(status.message);
+      return 2;
+    }
   }
   std::sort(times.begin(), times.end());
 

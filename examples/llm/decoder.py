@@ -1,5 +1,6 @@
 """A Llama decoder whose step is the specs of this folder and nothing else. PyTorch only holds the memory."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,9 +50,13 @@ class Decoder:
     ) -> None:
         if not all(0 < len(prompt) <= capacity for prompt in prompts):
             raise ValueError(f"each prompt needs from 1 to {capacity} tokens")
-        self.model, self.temperature, self.graph = model, temperature, None
-        batch, pages, like = len(prompts), -(-capacity // PAGE_SIZE), model.embedding
-        capacity, (heads, head_dim, _) = pages * PAGE_SIZE, model.layers[0].qkv.shape
+        self.model, self.temperature = model, temperature
+        self.graph = None
+        batch, pages = len(prompts), math.ceil(capacity / PAGE_SIZE)
+        capacity = pages * PAGE_SIZE
+        qkv_heads, head_dim, _ = model.layers[0].qkv.shape
+        heads = qkv_heads - 2 * model.groups
+        like = model.embedding
         self.text = like.new_tensor(
             [[*each, *[-1] * (capacity - len(each))] for each in prompts], dtype=torch.int32
         )
@@ -61,7 +66,7 @@ class Decoder:
         self.cos_sin = torch.cat([angles.cos(), angles.sin()], 1)
         self.caches = like.new_zeros(len(model.layers), 2, batch * pages, PAGE_SIZE, model.groups, head_dim)
         self.logits = like.new_empty(batch, len(model.head), dtype=torch.float32)
-        self.grouped = batch, model.groups, heads // model.groups - 2, head_dim
+        self.grouped = batch, model.groups, heads // model.groups, head_dim
 
     def launch(self) -> None:
         model = self.model
@@ -86,9 +91,10 @@ class Decoder:
 
     def step(self) -> None:
         if not self.text.is_cuda:
-            return self.launch()
+            self.launch()
+            return
         if self.graph is None:
             self.graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self.graph):
                 self.launch()
-        return self.graph.replay()
+        self.graph.replay()

@@ -34,10 +34,17 @@ def converted(stock: LlamaForCausalLM) -> Model:
         return torch.cat([each.weight.detach() for each in modules]).bfloat16()
 
     def layer(block: torch.nn.Module) -> Layer:
-        heads, mlp = block.self_attn, block.mlp
-        qkv = weight(heads.q_proj, heads.k_proj, heads.v_proj).unflatten(0, (-1, heads.head_dim))
-        rest = heads.o_proj, block.post_attention_layernorm, mlp.gate_proj, mlp.up_proj, mlp.down_proj
-        return Layer(weight(block.input_layernorm), qkv, *map(weight, rest))
+        attention, mlp = block.self_attn, block.mlp
+        qkv = weight(attention.q_proj, attention.k_proj, attention.v_proj)
+        return Layer(
+            attention_norm=weight(block.input_layernorm),
+            qkv=qkv.unflatten(0, (-1, attention.head_dim)),
+            output=weight(attention.o_proj),
+            mlp_norm=weight(block.post_attention_layernorm),
+            gate=weight(mlp.gate_proj),
+            up=weight(mlp.up_proj),
+            down=weight(mlp.down_proj),
+        )
 
     return Model(
         weight(body.embed_tokens),
