@@ -1,10 +1,8 @@
-"""`compile` and `export`, and the flags that they share."""
+"""`compile`, and the flags that it shares with `export`."""
 
 import dataclasses
 import json
 import re
-import shutil
-import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,10 +14,8 @@ from kernspec.codegen.build import build_program, knobs
 from kernspec.runtime.cuda import driver, nvrtc
 from kernspec.runtime.operation import check_call
 from kernspec.runtime.store import cache, tuning
+from tests.cli.specs import AWKWARD, LOOKUP
 
-AWKWARD = Path(__file__).parents[1] / "codegen/export/specs/awkward.yaml"
-LOOKUP = "embedding_lookup --set Id=int64 --set Table=fp16 --set hidden=24 --without multimodal_indices"
-LOOKUP += " --without image_token_id --without audio_token_id"
 IDS, TABLE = np.zeros((2, 3), np.int64), np.zeros((5, 24), np.float16)
 
 
@@ -112,59 +108,3 @@ def test_an_error_in_a_hand_written_kernel_is_reported_at_its_line(kernspec_cli)
     template = Path("mine.cu.j2")
     template.write_text(template.read_text().replace("blockIdx.x", "blockIndex"))
     assert "mine.cu.j2:3" in kernspec_cli("compile mine.yaml --arch sm_87", status=1).err
-
-
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        ("embedding_lookup --arch sm_87", "--set groups=... --set hidden=..."),
-        (f"{LOOKUP} --arch sm_87 --name my-ops", "C identifier"),
-        (f"{AWKWARD.parent}/host_values.yaml --arch sm_87 --layout real=strided", "dense or unaligned"),
-        (f"{LOOKUP} --arch sm_90a", "write sm_90"),
-    ],
-)
-def test_an_export_that_cannot_be_made_writes_nothing(kernspec_cli, flags, message):
-    assert message in kernspec_cli(f"export {flags} --out lib", status=2).err
-    assert not Path("lib").exists()
-
-
-def test_an_export_states_the_oldest_driver_of_its_nvrtc(kernspec_cli):
-    kernspec_cli(f"export {LOOKUP} --arch sm_87 --out lib")
-    assert f"for CUDA {nvrtc.version()[:2]}." in Path("lib/kernspec.h").read_text()
-
-
-def test_an_export_leaves_a_projects_own_cmake_file_alone(kernspec_cli):
-    Path("CMakeLists.txt").write_text("project(mine)")
-    assert "kernspec did not write it" in kernspec_cli(f"export {LOOKUP} --arch sm_87 --out .", status=2).err
-    assert (Path("CMakeLists.txt").read_text(), Path("kernspec.h").exists()) == ("project(mine)", False)
-
-
-def test_an_operation_named_like_a_c_type_needs_another_prefix(kernspec_cli):
-    kernspec_cli("new tensor --template scan")
-    assert "kernspec_tensor twice" in kernspec_cli("export tensor.yaml --arch sm_87 --out lib", status=1).err
-    kernspec_cli("export tensor.yaml --arch sm_87 --out lib --name mine")
-    assert "kernspec_status mine_tensor(" in Path("lib/mine.h").read_text()
-
-
-@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
-def test_two_exports_link_into_one_c_program_through_cmake(kernspec_cli):
-    for name in "first", "second":
-        kernspec_cli(f"export {LOOKUP} --arch sm_87 --arch sm_110 --out {name} --name {name}")
-    Path("CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.16)\nproject(app C CXX)\nadd_subdirectory(first)\n"
-        "add_subdirectory(second)\nadd_executable(app app.c)\ntarget_link_libraries(app first second)\n"
-    )
-    Path("app.c").write_text(
-        '#include <stdio.h>\n#include "first.h"\n#include "second.h"\nint main(void) {\n'
-        "  first_embedding_lookup_args none = {0};\n"
-        "  puts(first_embedding_lookup(&none, NULL, 0, NULL).message);\n"
-        "  return second_embedding_lookup(NULL, NULL, 0, NULL).code;\n}\n"
-    )
-    for command in "cmake -S . -B build", "cmake --build build":
-        result = subprocess.run(command.split(), capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
-    result = subprocess.run(["build/app"], capture_output=True, text=True)
-    assert (result.stdout, result.returncode) == (
-        "embedding_lookup: input_ids is required, and has no dtype\n",
-        1,
-    )

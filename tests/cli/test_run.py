@@ -9,29 +9,12 @@ import pytest
 import safetensors.numpy
 
 from kernspec.cli import array_files
-from kernspec.cli.console import UsageError
-from kernspec.codegen.model.dtypes import DTYPES
+from tests.cli.specs import AWKWARD
 from tests.formulas import DEVICES
 
 ROOT = Path(__file__).parents[2]
 TABLE = np.arange(24, dtype=np.float16).reshape(3, 8)
 LOOKUP = "run embedding_lookup input_ids=[[2,0]]"
-
-
-@pytest.mark.parametrize("suffix", array_files.SUFFIXES)
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_every_dtype_keeps_its_bits_in_every_format_that_can_name_it(tmp_path, suffix, dtype):
-    if dtype in ("float8_e5m2", "float8_e8m0fnu") and suffix != ".safetensors":
-        with pytest.raises(UsageError, match=r"write a \.safetensors file"):
-            array_files.write(tmp_path / f"file{suffix}", {"file": np.ones(2, dtype)})
-        assert not (tmp_path / f"file{suffix}").exists()
-        return
-    for shape in (2, 3), (), (0, 4):
-        array = np.arange(1, 7)[: np.prod(shape, dtype=int)].reshape(shape).astype(dtype)
-        path = tmp_path / f"file{suffix}"
-        array_files.write(path, {"file": array})
-        found = array_files.read(path, *array_files.names_in(path))
-        assert (found.dtype, found.shape, found.tobytes()) == (array.dtype, shape, array.tobytes())
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -63,7 +46,7 @@ def test_an_input_written_in_place_is_saved_and_its_file_is_left_alone(kernspec_
 
 
 def test_records_static_arrays_and_dtype_keywords_are_passed_by_name(kernspec_cli):
-    line = f"run {ROOT}/tests/codegen/export/specs/awkward.yaml x=[[4,0,0]] window.I=3 window.table=[8]"
+    line = f"run {AWKWARD} x=[[4,0,0]] window.I=3 window.table=[8]"
     assert "cannot hold y and total" in kernspec_cli(f"{line} --out out.npy", status=2).err
     assert "extra.bias=" in kernspec_cli(f"{line} extra.gain=1 --out out.npz", status=2).err
     kernspec_cli(f"{line} Out=int64 call=1 --out out.npz")

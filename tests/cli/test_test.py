@@ -62,11 +62,18 @@ def test_mutation_gives_the_share_and_the_survivors(kernspec_cli, negate):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--case 99.1", "--mutate --device cuda", "--cases 0", "--seed -1", "--jobs 0"]
+    ("flags", "cause"),
+    [
+        ("--case 99.1", "there is no case '99.1'"),
+        ("--mutate --device cuda", "--mutate runs every case on the CPU"),
+        ("--cases 0", "'--cases'"),
+        ("--seed -1", "'--seed'"),
+        ("--jobs 0", "'--jobs'"),
+    ],
 )
-def test_wrong_usage_has_status_2(kernspec_cli, negate, flags):
+def test_wrong_usage_exits_with_2_and_names_the_cause(kernspec_cli, negate, flags, cause):
     negate()
-    assert kernspec_cli(f"test negate.yaml {flags}", status=2).err
+    assert cause in kernspec_cli(f"test negate.yaml {flags}", status=2).err
 
 
 def test_a_log_gets_lines_of_progress_and_the_results_stay_apart(kernspec_cli, negate, monkeypatch):
