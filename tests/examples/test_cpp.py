@@ -1,7 +1,6 @@
 """examples/cpp, built with g++ alone against a real export."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from kernspec.runtime.cuda import driver
-from tests.codegen.export.harness import WARNINGS, build_fake_driver
+from tests.codegen.export.harness import WARNINGS, build_fake_driver, needs_gxx
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+pytestmark = needs_gxx
 
 ROOT = Path(__file__).parents[2]
 

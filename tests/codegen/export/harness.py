@@ -2,11 +2,13 @@
 
 import ctypes
 import dataclasses
+import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from kernspec import ArgumentError, Operation
 from kernspec.codegen.export import export_files
@@ -22,6 +24,19 @@ OK, BAD_ARGUMENT, NOT_EXPORTED, DEVICE_ERROR = range(4)
 COOPERATIVE, EARLY_START = 2, 6
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 CODES = {name: code for code, name in enumerate(DTYPES, 1)}
+SPECS = Path(__file__).with_name("specs")
+needs_gxx = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+
+
+def build_library(folder, *libraries, compiler=("g++",)):
+    flags = ["-std=c++17", *WARNINGS, "-shared", "-fPIC"]
+    subprocess.run([*compiler, *flags, "kernspec.cpp", "-o", "export.so", *libraries], cwd=folder, check=True)
+    return ctypes.CDLL(str(folder / "export.so"))
 
 
 def build_fake_driver(path):
@@ -69,9 +84,7 @@ class Library:
 class CpuExport(Library):
     def __init__(self, folder, variants, compiler=("g++",)):
         write_cpu_export(folder, variants)
-        command = [*compiler, "-std=c++17", *WARNINGS, "-shared", "-fPIC", "kernspec.cpp", "-o", "export.so"]
-        subprocess.run(command, cwd=folder, check=True)
-        self.folder, self.library = folder, ctypes.CDLL(str(folder / "export.so"))
+        self.folder, self.library = folder, build_library(folder, compiler=compiler)
         self.operations = {spec.name: ExportedOperation(self, spec) for spec in variants}
 
 
@@ -80,8 +93,7 @@ def write_cpu_export(folder, variants):
         spec: [each for variant in some for each in programs_for(spec, variant, on_cpu=True)]
         for spec, some in variants.items()
     }
-    for name, text in export_files("kernspec", compiled, on_cpu=True).items():
-        (folder / name).write_text(text)
+    write_files(folder, export_files("kernspec", compiled, on_cpu=True))
 
 
 class Export(Library):
@@ -99,24 +111,16 @@ class Export(Library):
         for name, text in export_files("kernspec", compiled, cuda=cuda).items():
             # Under the driver's own name, the fake would also serve the rest of this process.
             (folder / name).write_text(text.replace("libcuda.so.1", str(folder / "fake.so")))
-        command = [
-            "g++",
-            "-std=c++17",
-            *WARNINGS,
-            "-shared",
-            "-fPIC",
-            "kernspec.cpp",
-            "-o",
-            "export.so",
-            "-ldl",
-        ]
-        subprocess.run(command, cwd=folder, check=True)
-        self.driver, self.library = (ctypes.CDLL(str(folder / name)) for name in ("fake.so", "export.so"))
+        self.driver, self.library = ctypes.CDLL(str(folder / "fake.so")), build_library(folder, "-ldl")
         self._callback = _OnLaunch(self._launch)
         ctypes.c_void_p.in_dll(self.driver, "fake_on_launch").value = ctypes.cast(
             self._callback, ctypes.c_void_p
         ).value
         self.operations = {spec.name: ExportedOperation(self, spec) for spec in variants}
+
+    def set_context(self, context=100):
+        """fake_libcuda.cpp numbers the contexts, and 100 is the primary one of GPU 0."""
+        self.driver.cuCtxSetCurrent(ctypes.c_void_p(context))
 
     def setting(self, name):
         return ctypes.c_int.in_dll(self.driver, f"fake_{name}")

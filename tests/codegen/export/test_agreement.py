@@ -1,10 +1,7 @@
 """The generated Python, the full check and the exported C take and refuse the same seeded calls."""
 
 import collections
-import ctypes
 import random
-import shutil
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,9 +15,8 @@ from kernspec.runtime.options import Options
 from kernspec.runtime.selection import Selection, select, with_fallbacks
 from tests.codegen.export import harness
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+pytestmark = harness.needs_gxx
 
-SPECS = Path(__file__).with_name("specs")
 CALLS = 400
 WINDOW = SimpleNamespace(I=3, step=2, table=[9, 1])
 DTYPES = ["float16", "bfloat16", "float32", "int32", "int64"]
@@ -62,12 +58,12 @@ SELECTIONS = {
 def export(tmp_path_factory):
     variants = {}
     for describe, selection in SELECTIONS.items():
-        path = SPECS / f"{describe.__name__}.yaml"
+        path = harness.SPECS / f"{describe.__name__}.yaml"
         spec = load_spec(path if path.exists() else describe.__name__)
         variants[spec] = with_fallbacks(spec, select(spec, selection))
     built = harness.Export(tmp_path_factory.mktemp("export"), variants)
     built.runs_kernels = False
-    built.driver.cuCtxSetCurrent(ctypes.c_void_p(100))
+    built.set_context()
     return built
 
 
@@ -136,7 +132,8 @@ def test_they_take_and_refuse_the_same_calls_and_launch_the_same_grids(export, d
     python = Operation(exported.spec, Options(load=recorder))
     for seed in range(CALLS):
         keywords = drawn_call(describe, random.Random(seed))
-        launched.clear(), export.launches.clear()
+        launched.clear()
+        export.launches.clear()
         variant, refusal = verdict(lambda **passed: operation.check_call(python, **passed).variant, keywords)
         errors = [verdict(each, keywords)[1] for each in (python, exported)]
         assert [each is None for each in errors] == [refusal is None] * 2, (seed, refusal, errors)

@@ -18,11 +18,11 @@ from kernspec.conformance.check.trial import Trial
 from kernspec.runtime.selection import Selection, select, with_fallbacks
 from tests.codegen.export import harness
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+pytestmark = harness.needs_gxx
 
-SPECS, EXAMPLES = Path(__file__).with_name("specs"), Path(__file__).parents[3] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 FORMULAS = Path(__file__).parents[3] / "benchmarks" / "formulas"
-ROUNDING, SHARES = (load_spec(SPECS / f"{name}.yaml") for name in ("rounding", "row_shares"))
+ROUNDING, SHARES = (load_spec(harness.SPECS / f"{name}.yaml") for name in ("rounding", "row_shares"))
 # The others may sum floats, in an order that is the schedule's choice.
 EXACT = [
     "compute_ngram_row_ids",
@@ -30,8 +30,6 @@ EXACT = [
     "embedding_lookup",
     "gemma4_ple_gather",
     "kpool_expand_topk",
-]
-EXACT += [
     "domino_select_first_proposal",
     *(EXAMPLES / f"{each}.yaml" for each in ("silu_and_mul", "embedding_bag", "quantize_fp8")),
     *(EXAMPLES / f"{each}.yaml" for each in ("mxfp4_quantize", "pool_topk", "tree_mask")),
@@ -102,7 +100,8 @@ class Recording:
 def test_it_gives_the_bits_of_pythons_cpu_run(export, trials, name):
     ours, pythons = Recording(export.operations[name]), Recording(export.operations[name].python)
     for trial in trials[name]:
-        trial.run(ours, "cpu"), trial.run(pythons, "cpu")
+        trial.run(ours, "cpu")
+        trial.run(pythons, "cpu")
     assert any(ours.seen)
     assert ours.seen == pythons.seen
 

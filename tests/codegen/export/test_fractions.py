@@ -1,7 +1,5 @@
 """The C launcher treats a negative exponent and nested loops on the host as Python's does."""
 
-import ctypes
-
 import numpy as np
 import pytest
 
@@ -10,6 +8,8 @@ from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model.variant import Variant
 from tests.codegen.export import harness
 from tests.formulas import write_spec
+
+pytestmark = harness.needs_gxx
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def call(tmp_path_factory):
     body = "y[0] = d\ny[1] = x[2 ** (q - 1)] + e + x[3 ** ((3 ** r >> r) + (1 << r) - 3) - 3]"
     spec = load_spec(write_spec(folder, body, inputs, {"y": "float64[2]"}, {"i": 1}, define=define))
     export = harness.Export(folder, {spec: [Variant()]})
-    export.driver.cuCtxSetCurrent(ctypes.c_void_p(100))
+    export.set_context()
 
     def run(**scalars):
         y = np.zeros(2)

@@ -1,8 +1,6 @@
 """An export in a real green context."""
 
 import ctypes
-import shutil
-import subprocess
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +14,7 @@ from kernspec.runtime.cuda import driver
 from kernspec.runtime.selection import Selection, select
 from tests.codegen.export import harness
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")]
+pytestmark = [pytest.mark.gpu, harness.needs_gxx]
 
 BATCH, STEPS, VOCAB, GRU, PROJ, POOL = 16, 2, 50, 256, 64, 2048  # more tasks than 16 SMs hold blocks
 
@@ -25,12 +23,9 @@ def exported_rollout(folder):
     spec = load_spec("domino_rollout")
     statics = {"gru_dim": [GRU], "proj_dim": [PROJ], "pool_size": [POOL]}
     variants = select(spec, Selection({"Id": [INT32], "PoolId": [INT32]}, statics))
-    for name, text in export_files("kernspec", build_export({spec: variants}, [driver.gpu().arch])).items():
-        (folder / name).write_text(text)
-    command = ["g++", "-std=c++17", "-shared", "-fPIC", "kernspec.cpp", "-o", "export.so", "-ldl"]
-    subprocess.run(command, cwd=folder, check=True)
+    harness.write_files(folder, export_files("kernspec", build_export({spec: variants}, [driver.gpu().arch])))
     export = harness.Library()
-    export.library = ctypes.CDLL(str(folder / "export.so"))
+    export.library = harness.build_library(folder, "-ldl")
     return harness.ExportedOperation(export, spec)
 
 

@@ -8,7 +8,6 @@ import itertools
 import shutil
 import subprocess
 import threading
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -28,15 +27,14 @@ from kernspec.runtime.selection import Selection, select, with_fallbacks
 from tests.codegen.export import harness
 from tests.codegen.export.harness import BAD_ARGUMENT, DEVICE_ERROR, NOT_EXPORTED, RefusedError
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+pytestmark = harness.needs_gxx
 
-SPECS = Path(__file__).with_name("specs")
 WINDOW = {"window.I": [3], "window.table": [[9, 2**64 - 1]]}
 
 
 @functools.cache
 def spec_of(name):
-    return load_spec(name if name in builtin_names() else SPECS / f"{name}.yaml")
+    return load_spec(name if name in builtin_names() else harness.SPECS / f"{name}.yaml")
 
 
 @functools.cache
@@ -96,7 +94,7 @@ def export(built):
     built.setting("generation").value += 1
     built.launches.clear()
     built.launch_result = 0
-    built.driver.cuCtxSetCurrent(ctypes.c_void_p(100))
+    built.set_context()
     return built
 
 
@@ -236,7 +234,9 @@ def test_the_largest_float32_may_be_written_with_fewer_digits_as_in_python(expor
 
 def test_a_tensor_with_more_axes_than_the_c_struct_holds_is_not_exported(tmp_path):
     path = tmp_path / "deep.yaml"
-    path.write_text((SPECS / "awkward.yaml").read_text().replace("kept: T[rows", "kept: T[rows" + ", 1" * 8))
+    path.write_text(
+        (harness.SPECS / "awkward.yaml").read_text().replace("kept: T[rows", "kept: T[rows" + ", 1" * 8)
+    )
     with pytest.raises(kernspec.SpecError, match="'kept' is past an export's limit of 8 axes"):
         export_files("kernspec", {load_spec(path): []})
 
@@ -347,7 +347,7 @@ def test_the_rollout_runs_in_a_green_context_and_on_its_sms(export, version, cur
     whole = export.launches[-1]
     export.launches.clear()
     export.setting("version").value = version
-    export.driver.cuCtxSetCurrent(ctypes.c_void_p(current))
+    export.set_context(current)
     green = copy.copy(operation)
     green.stream = stream
     trial.run(green, "cpu")
@@ -428,7 +428,7 @@ def test_an_export_of_cuda_12_has_its_own_oldest_driver(tmp_path):
     with pytest.raises(RefusedError, match=r"for CUDA 12\.4, and these kernels need CUDA 12\.6"):
         export.operations[spec.name](**lookup())
     export.setting("version").value = 12060
-    export.driver.cuCtxSetCurrent(ctypes.c_void_p(100))
+    export.set_context()
     export.operations[spec.name](**lookup())
     assert len(export.launches) == 1
 
@@ -496,7 +496,7 @@ def test_early_starts_can_be_turned_off(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNSPEC_EARLY_START", "0")
     variants = select(spec_of("awkward"), Selection({"T": [FLOAT16]}, WINDOW))
     export = harness.Export(tmp_path, {spec_of("awkward"): variants})
-    export.driver.cuCtxSetCurrent(ctypes.c_void_p(100))
+    export.set_context()
     export.setting("arch").value = 90
     export.operations["awkward"](**awkward())
     assert any(each.launch.early_start for each in export.launches)

@@ -28,8 +28,7 @@ def write(folder, inputs, value="0", more=""):
 
 
 def export(folder, spec):
-    for name, text in export_files("kernspec", {spec: []}).items():
-        (folder / name).write_text(text)
+    harness.write_files(folder, export_files("kernspec", {spec: []}))
 
 
 def build(folder, language, text, *arguments):

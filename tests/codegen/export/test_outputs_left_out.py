@@ -1,8 +1,6 @@
 """In C, a call may leave out an output that no stage reads."""
 
 import itertools
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +12,9 @@ from kernspec.runtime.cuda import nvrtc
 from kernspec.runtime.selection import Selection, select, with_fallbacks
 from tests.codegen.export import harness
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+pytestmark = harness.needs_gxx
 
-SHARES = load_spec(Path(__file__).with_name("specs") / "row_shares.yaml")
+SHARES = load_spec(harness.SPECS / "row_shares.yaml")
 NGRAM = load_spec("compute_ngram_row_ids")
 PARAMS = {
     **{"ngram_size": 3, "heads_per_ngram": 1, "ngram_heads": 2, "eos_token_id": 0},

@@ -1,7 +1,5 @@
 """A hand-written kernel takes the strides that it asks for, in every launcher, and refuses other gaps."""
 
-import shutil
-
 import numpy as np
 import pytest
 import yaml
@@ -165,7 +163,7 @@ def test_a_layout_can_be_chosen_only_for_a_tensor_whose_strides_it_takes(write):
         select(write(), Selection(layouts={"bias": [Layout.STRIDED]}))
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+@harness.needs_gxx
 def test_an_export_passes_the_strides(write, tmp_path):
     spec = write()
     chosen = select(spec, Selection(layouts={name: [Layout.DENSE, Layout.PITCHED] for name in "xy"}))
