@@ -30,7 +30,7 @@ def each_row(value, dtype):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("k", "p", "least"), [(5, 1.0, 0.08), (8, 0.75, 0.1), (6, 0.9, 0.08)])
-def test_top_k_top_p(device, k, p, least):
+def test_top_k_top_p_draws_the_tokens_that_both_cuts_keep_by_their_shares(device, k, p, least):
     sample = on(device, EXAMPLES / "top_k_top_p.yaml", checked=False)
     logits = each_row(np.log(SHARES), np.float32)
     tokens = sample(logits, each_row(k, np.int32), each_row(p, np.float32), SEED, max_k=8)
@@ -39,7 +39,7 @@ def test_top_k_top_p(device, k, p, least):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("p", "least"), [(1.0, 0), (0.75, 0.1), (0.9, 0.06)])
-def test_top_p(device, p, least):
+def test_top_p_draws_the_tokens_of_the_nucleus_by_their_shares(device, p, least):
     sample = on(device, EXAMPLES / "top_p.yaml", checked=False)
     tokens = sample(each_row(np.log(SHARES), np.float32), each_row(p, np.float32), SEED)
     assert_drawn_from(tokens, SHARES * (least <= SHARES))

@@ -1,4 +1,4 @@
-"""The embedding operations against PyTorch and against values worked out by hand."""
+"""The embedding operations against PyTorch and against worked examples."""
 
 import ml_dtypes
 import numpy as np

@@ -1,4 +1,4 @@
-"""The k-pool expansion against a row worked out by hand, and packed against plain."""
+"""The k-pool expansion against a worked example, and packed against plain."""
 
 import numpy as np
 from hypothesis import given, settings

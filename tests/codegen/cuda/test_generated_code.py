@@ -35,11 +35,11 @@ def code(tmp_path):
     return build
 
 
-@pytest.mark.parametrize(("dtype", "lanes"), [("int8", 16), ("bfloat16", 8), ("float32", 4), ("int64", 2)])
+@pytest.mark.parametrize(("dtype", "elements"), [("int8", 16), ("bfloat16", 8), ("float32", 4), ("int64", 2)])
 @pytest.mark.parametrize("layouts", [{}, {"x": Layout.PITCHED, "y": Layout.PITCHED}])
-def test_aligned_rows_are_read_and_stored_16_bytes_at_a_time(code, dtype, lanes, layouts):
+def test_aligned_rows_are_read_and_stored_16_bytes_at_a_time(code, dtype, elements, layouts):
     text = code("y[r, c] = x[r, c] + 1", dtype, layouts=layouts)
-    assert f"ks::load_pack<{lanes}>(x + " in text
+    assert f"ks::load_pack<{elements}>(x + " in text
     assert "ks::store_pack(y + " in text
     assert not re.search(r"ks::(load\(|store<)", text)
 

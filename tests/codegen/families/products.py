@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from tests.codegen.families import arrays
 from tests.formulas import write_spec
 
 PRODUCT = "sum(x[r, k] * w[o, k] for k in range(n))"
 
 
 def whole(*shape, dtype=np.float16):
-    return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
+    return arrays.whole(*shape, dtype=dtype, most=4)
 
 
 def product(

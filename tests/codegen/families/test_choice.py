@@ -8,15 +8,11 @@ from kernspec.codegen.explain.samples import Sample
 from kernspec.codegen.explain.traffic import traffic_of
 from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model.variant import Variant
+from tests.codegen.families.arrays import whole
 from tests.formulas import DEVICES, assert_same_bits, on, write_spec
 
 MATRIX, POINTS = {"x": "float32[rows, width]"}, {"r": "rows", "c": "width"}
 SAME = {"y": "float32[rows, width]"}
-
-
-def whole(*shape, dtype=np.float32):
-    """Small whole numbers, which add up exactly in any order."""
-    return np.random.default_rng(shape).integers(-9, 10, shape).astype(dtype)
 
 
 def launched(path, sm_count=132, **dims):
@@ -58,7 +54,7 @@ def test_the_family_has_no_say_in_the_schedule(tmp_path, family):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("sm_count", [1, 132])
-def test_reductions_down_columns(tmp_path, device, sm_count):
+def test_reductions_down_columns_are_read_wide_and_right_at_any_shape(tmp_path, device, sm_count):
     body = "top[c] = max(x[k, c] for k in range(rows))\nat[c] = argmin(x[k, c] for k in range(rows))"
     path = write_spec(
         tmp_path, body, MATRIX, {"top": "float32[width]", "at": "int64[width]"}, {"c": "width"}, None
@@ -104,7 +100,7 @@ def test_heads_that_share_values_read_them_once(tmp_path, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("order", ["acb", "bac", "bca", "cab", "cba"])
-def test_any_permutation(tmp_path, device, order):
+def test_any_permutation_of_axes_is_wide_on_both_sides(tmp_path, device, order):
     dims = {"a": "first", "b": "second", "c": "third"}
     outputs = {"y": f"int16[{', '.join(map(dims.get, order))}]"}
     path = write_spec(
@@ -163,7 +159,7 @@ def test_a_running_reduction_is_a_scan(tmp_path, device, value):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_running_sum_inside_a_reduction_and_one_in_place(tmp_path, device):
+def test_a_running_sum_may_stand_inside_a_reduction_or_be_stored_in_place(tmp_path, device):
     body = "y[r] = sum(sum(abs(x[r, j]) for j in range(k + 1)) < 500 for k in range(width))"
     inside = write_spec(tmp_path, body, MATRIX, {"y": "int32[rows]"}, {"r": "rows"}, None)
     assert schedules(inside, rows=512, width=512) == ["running", "rows"]
@@ -239,7 +235,7 @@ def test_neighbouring_stores_are_joined_also_in_place(tmp_path, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_two_clauses_over_one_run_of_memory(tmp_path, device):
+def test_two_clauses_over_one_run_of_memory_are_read_wide(tmp_path, device):
     inputs = {"x": "float16[8 * words]", "q": "int32[rows, words]"}
     body = "y[r] = sum(x[8 * k + j] * ((q[r, k] >> 4 * j & 15) - 8) for k in range(words) for j in range(8))"
     path = write_spec(tmp_path, body, inputs, {"y": "float32[rows]"}, {"r": "rows"}, None)
@@ -333,7 +329,7 @@ def test_a_divisor_that_a_pack_shares_gives_correctly_rounded_quotients(tmp_path
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_prod(tmp_path, device):
+def test_prod_multiplies_floats_and_integers_and_gives_1_for_no_terms(tmp_path, device):
     outputs = {"y": "float32[rows]", "z": "int64[rows]"}
     body = "y[r] = prod(2.0 ** x[r, k] for k in range(width))\n"
     body += "z[r] = prod(int64(x[r, k]) | 1 for k in range(width))"

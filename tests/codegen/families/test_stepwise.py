@@ -8,13 +8,10 @@ from kernspec.codegen.build import build_program
 from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model.variant import Variant
 from kernspec.codegen.trial_build import check_spec, cliffs_in, warnings_of
+from tests.codegen.families.arrays import whole
 from tests.formulas import DEVICES, on, write_spec
 
 ROWS = {"x": "float32[rows, n]"}
-
-
-def whole(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).integers(-9, 10, shape).astype(dtype)
 
 
 def hadamard(x):
@@ -54,7 +51,7 @@ y[r, c] = s[c]""": hadamard,
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("n", [1, 6, 21, 128, 1100])
 @pytest.mark.parametrize("body", LISTS)
-def test_lists(tmp_path, device, body, n):
+def test_a_list_gives_what_numpy_does_at_any_length(tmp_path, device, body, n):
     path = write_spec(
         tmp_path, SQUARES + body, ROWS, {"y": ROWS["x"]}, {"r": "rows", "c": "n"}, None, static=["n"]
     )
@@ -77,7 +74,7 @@ for i in range(n):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_list_and_a_selection_inside_a_reduction(tmp_path, device):
+def test_a_list_and_a_selection_may_stand_inside_a_reduction(tmp_path, device):
     body = """
 group = lambda g: [floor(x[r, 12 * g + i]) for i in range(12)]
 y[r] = sum(group(g)[topk(group(g), 2)[1]] * g for g in range(n // 12))"""
@@ -112,7 +109,7 @@ def selection(tmp_path, k, dtype="float32", source="x[r, j] for j in range(n)", 
     ("k", "n"),
     [(1, 5), (8, 128), (16, 33000), (17, 3), (50, 50), (64, 33001), (512, 3000), (600, 700), (2048, 5000)],
 )
-def test_topk(tmp_path, device, static, k, n):
+def test_topk_gives_the_best_first_with_ties_in_order_and_nan_last(tmp_path, device, static, k, n):
     rng = np.random.default_rng(k)
     x = np.stack(
         [rng.normal(size=n), rng.integers(-2, 3, n), np.ones(n), rng.choice([0.0, -0.0, np.nan, -np.inf], n)]
@@ -146,7 +143,7 @@ def test_topk_gives_values_of_its_index_with_a_filter_and_bounds_from_data(tmp_p
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("k", [2, 20])
-def test_topk_in_a_loop_of_a_list_that_it_carries(tmp_path, device, k):
+def test_topk_in_a_loop_sees_each_steps_list(tmp_path, device, k):
     body = f"""
 s = [x[r, i] for i in range(n)]
 for t in range(rows):
@@ -161,7 +158,7 @@ for t in range(rows):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_prefix_sum_of_a_recurrence(tmp_path, device):
+def test_a_prefix_sum_may_add_up_the_ends_of_recurrences(tmp_path, device):
     body = "a = 0\nfor t in range(n):\n    a = max(a + x[r, t], 0)\ny[r] = prefix_sum(a)"
     x = whole(70, 11)
     ends = np.zeros(70)

@@ -18,7 +18,7 @@ def has_tensor_cores(path, **statics):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("dtype", "static"), [("float16", ("n", "cols")), ("bfloat16", ())])
 @pytest.mark.parametrize(("cols", "n"), [(8, 32), (45, 77), (40, 1064), (1100, 40)])
-def test_any_sizes(tmp_path, device, dtype, static, cols, n):
+def test_a_product_of_any_sizes_is_exact_on_tensor_cores(tmp_path, device, dtype, static, cols, n):
     path, kind = product(tmp_path, dtype=dtype, static=static), np.dtype(dtype)
     assert has_tensor_cores(path, **({"n": n, "cols": cols} if static else {}))
     op, w = on(device, path), whole(cols, n, dtype=kind)
@@ -28,14 +28,14 @@ def test_any_sizes(tmp_path, device, dtype, static, cols, n):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_many_rows_and_columns(tmp_path, device):
+def test_a_product_of_many_rows_and_columns_is_exact(tmp_path, device):
     x, w = whole(37, 64), whole(4400, 64)
     np.testing.assert_array_equal(on(device, product(tmp_path))(x, w), exact(x, w))
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("static", "cols"), [(("n", "cols"), 136), (("n", "cols"), 21), ((), 72), ((), 21)])
-def test_weights_that_lie_the_other_way_round(tmp_path, device, static, cols):
+def test_the_weights_may_be_transposed(tmp_path, device, static, cols):
     body = "y[r, o] = sum(w[k, o] * x[r, k] for k in range(n))"
     x, w = whole(11, 200), whole(200, cols)
     got = on(device, product(tmp_path, body, static=static, w="float16[n, cols]"))(x, w)
@@ -51,7 +51,7 @@ def test_weights_that_lie_the_other_way_round(tmp_path, device, static, cols):
         "sum(x[r, 8 * k + j] * ((w[o, k] >> 4 * j & 15) - 8) for k in range(n) for j in range(8))",
     ],
 )
-def test_weights_of_four_bits(tmp_path, device, total, rows):
+def test_weights_of_four_bits_are_unpacked_for_tensor_cores(tmp_path, device, total, rows):
     path = product(tmp_path, f"y[r, o] = {total}", x="float16[rows, 8 * n]", w="int32[cols, n]")
     assert has_tensor_cores(path, n=36, cols=20)
     x, w = whole(rows, 288), np.random.default_rng(0).integers(-(2**31), 2**31, (20, 36), np.int32)
@@ -60,7 +60,7 @@ def test_weights_of_four_bits(tmp_path, device, total, rows):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_several_sums_of_gathered_and_scaled_values(tmp_path, device):
+def test_several_sums_of_gathered_and_scaled_values_take_tensor_cores(tmp_path, device):
     body = """
 scaled = lambda k: float16(x[at[r], k] * max(abs(x[r, j]) for j in range(n)))
 first = sum(scaled(k) * w[o, k] for k in range(n))
@@ -88,7 +88,7 @@ def test_terms_that_are_left_out_add_nothing_beside_nan(tmp_path, device, source
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_batch_of_products_with_grouped_heads(tmp_path, device):
+def test_a_batch_of_products_with_grouped_heads_takes_tensor_cores(tmp_path, device):
     inputs = {"p": "bfloat16[batch, 8, n]", "v": "bfloat16[batch, 2, n, 16]"}
     body, over = (
         "y[b, h, d] = sum(p[b, h, t] * v[b, h // 4, t, d] for t in range(n))",

@@ -72,7 +72,7 @@ def test_a_malformed_formula_is_refused(formula, words):
         [Repeat((STEP,), constant(8), (Barrier("why", between=STEP), WRITE, WAIT, READ))],
     ],
 )
-def test_shared_memory_with_its_barriers_passes(effects):
+def test_shared_memory_passes_with_its_barriers_and_not_with_one_less(effects):
     verify_kernel(effects)
     for position, effect in enumerate(effects):
         if isinstance(effect, Barrier):

@@ -55,3 +55,17 @@ def test_nvrtcs_macros_and_the_cpu_runs_own_names_work_in_a_formula(write, kind)
     op = kernspec.load(spec_of(write, chosen, kind))
     assert op(np.array([0, 0.5], np.float32)).tolist() == [len(chosen), len(chosen) + 0.5]
     nvrtc.check_program(build_program(op.spec, example_variants(op.spec)[0]), "sm_90")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn", "uniform", "topk", "len", "fetch_add", "popcount"],
+)
+def test_a_specs_own_name_hides_a_dtype_or_a_function(tmp_path, name):
+    path = tmp_path / "own.yaml"
+    path.write_text(
+        f"name: own\ninputs: {{x: 'int32[{name}]'}}\noutputs: {{y: 'int32[{name}]'}}\n"
+        f"reference: y = x + {name}\nkernel: {{over: {{i: {name}}}, body: 'y[i] = x[i] + {name}'}}"
+    )
+    op, x = kernspec.load(path), np.int32([1, 2])
+    assert op(x).tolist() == op.reference(x).tolist() == [3, 4]

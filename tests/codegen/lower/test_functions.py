@@ -1,10 +1,9 @@
-"""Random numbers, counted bits, and a fill that the call decides."""
+"""The functions of a formula that draw random numbers, count bits or meet infinities."""
 
 import numpy as np
 import pytest
 
 from kernspec import SpecError
-from kernspec.codegen.loader import load_spec
 from kernspec.runtime.numbers.random import random_bits, uniform
 from tests.formulas import DEVICES, assert_same_bits, on, write_spec
 
@@ -48,7 +47,7 @@ def test_a_float_is_no_seed(tmp_path):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_isinf_softplus_and_popcount(tmp_path, device):
+def test_isinf_softplus_and_popcount_hold_at_the_extremes(tmp_path, device):
     body = "y[i, 0] = isinf(x[i])\ny[i, 1] = softplus(x[i])\ny[i, 2] = popcount(int64(x[i])) + isinf(i)"
     x = np.float32([0, 7, -1, 200, -80, np.inf, -np.inf, np.nan])
     y = on(device, write_spec(tmp_path, body, {"x": "float32[n]"}, {"y": "float32[n, 3]"}, {"i": "n"}))(x)
@@ -56,31 +55,6 @@ def test_isinf_softplus_and_popcount(tmp_path, device):
     np.testing.assert_allclose(y[:-1, 1], np.logaddexp(0, x[:-1].astype(np.float64)), 4e-7)
     assert np.isnan(y[-1, 1])
     assert y[:, 2].tolist() == [0, 3, 64, 3, 59, 63, 1, 0]
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(
-    ("dtype", "fill", "want"),
-    [
-        ("int32", "n * gain", 12),
-        ("float16", "-gain / n", -0.75),
-        ("uint8", "100 * n", 144),
-        ("int64", "n / gain", 1),
-    ],
-)
-def test_a_fill_may_be_a_host_expression(tmp_path, device, dtype, fill, want):
-    inputs, outputs = {"x": "int8[n]", "gain": "int32"}, {"y": {"type": f"{dtype}[n]", "fill": fill}}
-    op = on(device, write_spec(tmp_path, "y[0] = x[0]", inputs, outputs, {"i": 1}))
-    assert op(np.ones(4, np.int8), 3).tolist() == [1, want, want, want]
-
-
-@pytest.mark.parametrize(
-    ("fill", "words"), [("m", "unknown name 'm'"), ("gain", "may be absent"), ("x", "tensor")]
-)
-def test_a_fill_is_checked_like_any_host_expression(tmp_path, fill, words):
-    inputs, outputs = {"x": "int8[n]", "gain": "int32 = None"}, {"y": {"type": "int32[n]", "fill": fill}}
-    with pytest.raises(SpecError, match=words):
-        load_spec(write_spec(tmp_path, "y[0] = x[0]", inputs, outputs, {"i": 1}))
 
 
 def test_a_seed_may_be_signed_in_one_branch_and_unsigned_in_the_other(tmp_path):

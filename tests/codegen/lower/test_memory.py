@@ -4,7 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.formulas import on, write_spec
+from kernspec import SpecError
+from kernspec.codegen.loader import load_spec
+from tests.formulas import DEVICES, on, write_spec
 
 X = np.arange(1, 25, dtype="i4").reshape(3, 8)
 ROWS = {"r": "rows", "c": "width"}
@@ -189,3 +191,28 @@ def test_a_long_chain_of_conditional_reads_gives_what_python_does(formula):
         lead = "" if template == "map" else " + sum(0 * x[k] for k in range(n))"
         op = formula(body + lead, {"x": "float32[n]"}, {"y": "float32[40]"}, {"i": 40}, template)
         assert op(x).tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("dtype", "fill", "want"),
+    [
+        ("int32", "n * gain", 12),
+        ("float16", "-gain / n", -0.75),
+        ("uint8", "100 * n", 144),
+        ("int64", "n / gain", 1),
+    ],
+)
+def test_a_fill_may_be_a_host_expression(tmp_path, device, dtype, fill, want):
+    inputs, outputs = {"x": "int8[n]", "gain": "int32"}, {"y": {"type": f"{dtype}[n]", "fill": fill}}
+    op = on(device, write_spec(tmp_path, "y[0] = x[0]", inputs, outputs, {"i": 1}))
+    assert op(np.ones(4, np.int8), 3).tolist() == [1, want, want, want]
+
+
+@pytest.mark.parametrize(
+    ("fill", "words"), [("m", "unknown name 'm'"), ("gain", "may be absent"), ("x", "tensor")]
+)
+def test_a_fill_is_checked_like_any_host_expression(tmp_path, fill, words):
+    inputs, outputs = {"x": "int8[n]", "gain": "int32 = None"}, {"y": {"type": "int32[n]", "fill": fill}}
+    with pytest.raises(SpecError, match=words):
+        load_spec(write_spec(tmp_path, "y[0] = x[0]", inputs, outputs, {"i": 1}))

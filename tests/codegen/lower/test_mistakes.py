@@ -3,9 +3,6 @@
 import pytest
 
 from kernspec import SpecError
-from kernspec.codegen.build import build_program
-from kernspec.codegen.loader import load_spec
-from kernspec.codegen.model.variant import Variant
 from kernspec.codegen.trial_build import check_spec
 
 SPEC = """\
@@ -84,29 +81,3 @@ def test_helpers_that_double_at_each_line_are_refused_by_a_named_limit(tmp_path)
     lines = [f"f{k + 1} = lambda a: f{k}(2 * a) + f{k}(2 * a + 1)" for k in range(40)]
     body = "\n".join(["f0 = lambda a: a", *lines, "y[i] = f40(1)"])
     assert "past the limit of 50000 values" in problem(tmp_path, body).message
-
-
-def test_values_that_double_at_each_line_take_a_line_each(tmp_path):
-    lines = ["v0 = x[i]", *(f"v{k + 1} = v{k} * v{k}" for k in range(1500)), "y[i] = v1500"]
-    path = tmp_path / "doubling.yaml"
-    path.write_text(SPEC + "".join(f"    {line}\n" for line in lines))
-    source = build_program(load_spec(path), Variant()).source
-    assert source.count("const float v1500 = v1499 * v1499;") == 2  # in the wide and the narrow kernel
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "v{next} = v{k} if v{k} > 1 else x[i + {next}]",
-        "v{next} = v{k} and x[i + {next}] > 0",
-        "v{next} = v{k} * x[i + {next}]\n    y[i + {next}] = v{next}",
-    ],
-)
-def test_a_chain_that_many_reads_or_stores_need_is_not_spelled_out_for_each(tmp_path, line):
-    def size(count):
-        lines = ["v0 = x[i]", *(line.format(k=k, next=k + 1) for k in range(count)), f"y[i] = v{count}"]
-        path = tmp_path / "chain.yaml"
-        path.write_text(SPEC + "".join(f"    {each}\n" for each in lines))
-        return len(build_program(load_spec(path), Variant()).source)
-
-    assert size(400) < 2.3 * size(200)

@@ -62,12 +62,8 @@ def test_every_code_is_read_and_copied(tmp_path, device, name):
     ],
 )
 def test_zero_bits_are_a_number_and_a_read_outside_is_not(tmp_path, device, value, want):
-    assert (
-        elementwise(tmp_path, device, value, "float8_e8m0fnu", "float64")(np.zeros(37, np.uint8).view(E8M0))[
-            0
-        ]
-        == want
-    )
+    op = elementwise(tmp_path, device, value, "float8_e8m0fnu", "float64")
+    assert op(np.zeros(37, np.uint8).view(E8M0))[0] == want
 
 
 @pytest.mark.parametrize("static", [None, ["s"]])
@@ -79,7 +75,7 @@ def test_a_scalar_is_rounded_like_a_cast(tmp_path, name, static):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_four_bits(tmp_path, device):
+def test_four_bits_clamp_round_and_bitcast_as_in_ml_dtypes(tmp_path, device):
     codes = elementwise(tmp_path, device, "bitcast(float4_e2m1fn(x[i]), uint8)", "float32", "uint8")(FLOATS)
     want = np.where(np.isnan(FLOATS), 0, np.clip(FLOATS, -6, 6)).astype(E2M1)
     np.testing.assert_array_equal(codes, want.view(np.uint8))
@@ -92,6 +88,9 @@ def test_four_bits(tmp_path, device):
 def test_a_tensor_of_four_bits_is_declared_as_bytes(tmp_path):
     with pytest.raises(kernspec.SpecError, match="declare a uint8 tensor"):
         elementwise(tmp_path, "cpu", "x[i]", "float4_e2m1fn", "uint8")
+
+
+def test_pytorchs_pairs_of_four_bits_pass_as_bytes(tmp_path):
     torch = pytest.importorskip("torch")
     op = Operation(elementwise(tmp_path, "cpu", "x[i] + 1", "uint8", "uint8").spec)
     for _ in range(3):
@@ -109,26 +108,13 @@ def test_pytorch_and_jax_pass_them(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", [*CLAMPS, "float4_e2m1fn", "uniform", "topk", "len", "fetch_add", "popcount"]
-)
-def test_a_specs_own_name_hides_a_new_one(tmp_path, name):
-    path = tmp_path / "old.yaml"
-    path.write_text(
-        f"name: old\ninputs: {{x: 'int32[{name}]'}}\noutputs: {{y: 'int32[{name}]'}}\n"
-        f"reference: y = x + {name}\nkernel: {{over: {{i: {name}}}, body: 'y[i] = x[i] + {name}'}}"
-    )
-    op, x = kernspec.load(path), np.int32([1, 2])
-    assert op(x).tolist() == op.reference(x).tolist() == [3, 4]
-
-
-@pytest.mark.parametrize(
     ("dtype", "own", "value"),
     [
         ("float8_e5m2", "", "float8_e5m2(3.0f)"),
         ("float32", "struct float8_e5m2 { int a; };", "float8_e5m2{3}.a"),
     ],
 )
-def test_a_hand_written_kernel_gets_a_new_type_only_if_its_spec_uses_it(tmp_path, dtype, own, value):
+def test_a_hand_written_kernel_gets_the_type_of_e5m2_only_if_its_spec_uses_it(tmp_path, dtype, own, value):
     (tmp_path / "own.cu.j2").write_text(f"{own}\n{{{{ signature }}}} {{ *y = {value}; }}")
     (tmp_path / "own.yaml").write_text(
         f"name: own\noutputs: {{y: '{dtype}[1]'}}\nreference: y = 3\n"

@@ -15,7 +15,7 @@ IN_PLACE = 'outputs:\n  y: {type: "T[rows, width]", may_alias: x}\n'
 
 
 @pytest.mark.parametrize(
-    "path", find_specs([SPECS, Path(__file__).parents[3] / "examples"]), ids=lambda path: path.stem
+    "path", find_specs([SPECS, Path(__file__).parents[2] / "examples"]), ids=lambda path: path.stem
 )
 def test_every_shipped_spec_is_sound(path):
     assert check_spec(path).name == path.stem
@@ -30,7 +30,10 @@ def test_every_shipped_spec_is_sound(path):
         (f"{OPTIONAL}{BODY}y[r, c] = §b if given(a) else 0", "given(b)"),
         (f"{OPTIONAL}{BODY}y[r, c] = §n", "'n'"),
         (f"{IN_PLACE}{BODY}y[r, c] = §facter if aliased(y, x) else 0", "did you mean 'factor'?"),
-        ("outputs:\n  y: T[rows, width]\n  §z: T[rows]\nreference: y, z = x, x[:, 0]", "stor"),
+        (
+            "outputs:\n  y: T[rows, width]\n  §z: T[rows]\nreference: y, z = x, x[:, 0]",
+            "no stage stores the output 'z'",
+        ),
     ],
 )
 def test_a_mistake_in_a_formula_is_reported_once_at_its_place(refused, text, words):
