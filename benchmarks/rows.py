@@ -320,7 +320,7 @@ _DECODE = [
         "linear, {} x 4096 x 14336",
         products.linear,
         products.plain_inputs,
-        {1: best(1), 8: best(0.95), 32: best(0.85), 128: best(0.5)},
+        {1: best(1), 8: best(0.95), 32: best(0.85), 64: None, 128: best(0.5)},
         **_PRODUCT,
     ),
     *_rows(
