@@ -192,7 +192,8 @@ class _Tiles:
             effects,
             schedule="running",
             suffix=self.width.suffix + suffix,
-            about=about + self.text.about_width(self.width.elements, bool(self.width.ragged)),
+            about=about
+            + macros("families/rows.cu.j2").about_width(self.width.elements, bool(self.width.ragged)),
             blocks=self.group.grid,
             threads=self.group.threads,
             block=self.group.block,

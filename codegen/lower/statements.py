@@ -154,8 +154,9 @@ class _Statements:
             with self.flow.reading():
                 return self.expressions.result(value, scope)
         parameters = value.args
-        if parameters.defaults or parameters.vararg or parameters.kwarg or parameters.kwonlyargs:
-            raise self.body.error(value, "a helper takes plain parameters, with no defaults or stars")
+        stars = parameters.vararg or parameters.kwarg or parameters.kwonlyargs
+        if parameters.defaults or parameters.posonlyargs or stars:
+            raise self.body.error(value, "a helper takes plain parameters, with no defaults, stars or '/'")
         return Helper(value, scope)
 
     def _assign_all(self, targets: Iterable[ast.expr], local: Local, scope: Locals) -> list[Effect]:

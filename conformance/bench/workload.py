@@ -26,9 +26,7 @@ class Workload:
     def __init__(self, spec: Spec, scenario: Scenario, device: Timer) -> None:
         self.spec, self.scenario, self.device = spec, scenario, device
         self.inputs = inputs = draw_inputs(spec, scenario)
-        self._tensors = {
-            name: each for name, each in inputs.arguments.items() if spec.arguments[name].is_tensor
-        }
+        self._tensors = inputs.tensors
         self._mutated = {name: each for name, each in self._tensors.items() if spec.arguments[name].mutated}
         self._poison: dict[str, Array] = {
             each.name: poison(shape_of(each, inputs.values), numpy_dtype(each.dtype_in(inputs.values)))

@@ -40,6 +40,10 @@ class Inputs:
     arguments: Mapping[str, Any]  # arrays and numbers, for the inputs that are passed
     values: Mapping[str, Any]  # dims, scalars, defined values and DTypes, ready for `host.evaluate`
 
+    @property
+    def tensors(self) -> dict[str, Any]:
+        return {name: each for name, each in self.arguments.items() if self.spec.arguments[name].is_tensor}
+
 
 def draw_inputs(spec: Spec, scenario: Scenario, seed: int = 0) -> Inputs:
     """Ordinary inputs for a workload or a worked example. What it leaves out is drawn."""

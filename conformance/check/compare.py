@@ -207,9 +207,7 @@ class Judge:
 
     def _lost_payloads(self, pair: _Pair, tolerance: Tolerance) -> Array:
         """A copy keeps even the payload of a NaN, unless it may have changed dtype on the way."""
-        tensors = [
-            each for name, each in self.inputs.arguments.items() if self.spec.arguments[name].is_tensor
-        ]
+        tensors = self.inputs.tensors.values()
         floats = [each for each in tensors if is_float(each.dtype)]
         is_copy = pair.result in usage_of(self.spec).copies and tolerance == EXACT
         if not is_copy or {each.dtype for each in floats} != {pair.got.dtype}:

@@ -59,7 +59,7 @@ def describe_case(trial: Trial) -> tuple[str, ...]:
             )
         elif value is not None:
             lines.append(name + _listed(value))
-    arrays = {name: each for name, each in trial.inputs.arguments.items() if spec.arguments[name].is_tensor}
+    arrays = trial.inputs.tensors
     with np.errstate(invalid="ignore"):
         special = [name for name, array in arrays.items() if not np.isfinite(array).all()]
     if special:

@@ -37,9 +37,7 @@ class Trial:
     def __init__(self, spec: Spec, case: Case) -> None:
         self.spec, self.case = spec, case
         self.inputs = draw_case(spec, case)
-        tensors = {
-            name: each for name, each in self.inputs.arguments.items() if spec.arguments[name].is_tensor
-        }
+        tensors = self.inputs.tensors
         self.placed = {name: self._place(name, array) for name, array in (tensors | self._poisoned()).items()}
         # Whose memory each tensor is in.
         self.homes = {**{name: name for name in self.placed}, **case.aliased}

@@ -15,7 +15,9 @@ IN_PLACE = 'outputs:\n  y: {type: "T[rows, width]", may_alias: x}\n'
 
 
 @pytest.mark.parametrize(
-    "path", find_specs([SPECS, Path(__file__).parents[2] / "examples"]), ids=lambda path: path.stem
+    "path",
+    find_specs([SPECS, *(Path(__file__).parents[2] / each for each in ("examples", "examples/llm"))]),
+    ids=lambda path: path.stem,
 )
 def test_every_shipped_spec_is_sound(path):
     assert check_spec(path).name == path.stem

@@ -22,7 +22,9 @@ def test_every_definition_is_used_and_every_reference_is_defined():
     assert set(re.findall(r"#/definitions/(\w+)", json.dumps(schema()))) == set(schema()["definitions"])
 
 
-@pytest.mark.parametrize("path", find_specs([SPECS, ROOT / "examples"]), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", find_specs([SPECS, ROOT / "examples", ROOT / "examples/llm"]), ids=lambda path: path.stem
+)
 def test_shipped_specs_are_valid(validator, path):
     validator.validate(yaml.safe_load(path.read_bytes()))
 
