@@ -99,6 +99,11 @@ class Job:
         conditions = [each.text for each in (self.when, when != TRUE and host_values.on_host(when)) if each]
         return Expr(" and ".join(f"({each})" for each in conditions)) if conditions else None
 
+    def if_it_runs(self, size: Expr) -> Expr:
+        """A buffer's size, which is 0 in the calls that this job does not serve."""
+        when = self.condition(TRUE)
+        return Expr(f"{size} if {when} else 0") if when else size
+
     def with_default(self, knob: str, value: int) -> Job:
         return self if self.knobs.get(knob) else replace(self, knobs={**self.knobs, knob: value})
 

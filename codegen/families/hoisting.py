@@ -15,7 +15,6 @@ from kernspec.codegen.ir.reductions import Reduce
 from kernspec.codegen.ir.rewrite import Rewriter
 from kernspec.codegen.ir.tensors import Read, Tensor
 from kernspec.codegen.model.dtypes import INT32, INT64
-from kernspec.codegen.model.syntax import Expr
 from kernspec.codegen.program import Buffer
 
 
@@ -39,9 +38,7 @@ def hoisted(job: Job, nodes: Sequence[Node], number: int) -> tuple[Job, tuple[Bu
         stores.append(
             Store(replace(tensor, is_written=True), position, convert(node, dtype), TRUE, where=where)
         )
-        buffers.append(
-            Buffer(tensor.name, dtype, Expr(f"{size} if {part.when} else 0") if part.when else size)
-        )
+        buffers.append(Buffer(tensor.name, dtype, part.if_it_runs(size)))
         bounds = None if node.dtype.is_float else (min(node.low, 0), max(node.high, 0))
         for twin, indices in twins(node, formula):
             at_twin = [IndexValue(indices[index]) for index in over]

@@ -20,7 +20,6 @@ from kernspec.codegen.ir.rewrite import Rewriter
 from kernspec.codegen.ir.tensors import Read, Tensor
 from kernspec.codegen.lower.running import OneStep, fits_a_list, levels_of
 from kernspec.codegen.model.dtypes import INT32
-from kernspec.codegen.model.syntax import Expr
 from kernspec.codegen.program import Buffer
 
 _PIECE = 8192  # terms of a long selection for one block, at least
@@ -168,6 +167,5 @@ def in_pieces(job: Job, node: TopK) -> tuple[Job, Buffer, Job]:
     winners = ListOf.over(winner, logic.choose(is_found, candidate_at(best, is_found), constant(-1)))
     notes.carry(node, winners)
     size = host_values.on_host(host_values.total(shape))
-    when = job.condition(TRUE)
-    buffer = Buffer(found.name, INT32, Expr(f"{size} if {when} else 0") if when else size)
+    buffer = Buffer(found.name, INT32, job.if_it_runs(size))
     return part, buffer, job.rewritten(Rewriter(notes, {node: winners}))

@@ -145,20 +145,22 @@ struct StagedColumns {
   }
 };
 
-// Each row's sum of products with itself, which is the diagonal of a tile. Two slots share a fragment.
+// Each row's sum of products with itself, which is the diagonal of a tile. Two slots cannot share a fragment:
+// an inf in one would meet the zeros of the other, and make a NaN of its sum.
 template <int Rows>
 struct RowProducts {
-  Fragment sums[(Rows + 1) / 2] = {};
+  float sums[Rows] = {};  // they count in the one lane of each line that gets the diagonal
 
   template <class T>
   KS_FN void add(const Pack<T, 8> (&first)[Rows], const Pack<T, 8> (&second)[Rows]) {
     using Halves = Pack<Pack<T, 4>, 2>;
 #pragma unroll
-    for (int i = 0; i < 2 * Rows; ++i) {
-      const Halves down = bitcast<Halves>(first[i / 2]), across = bitcast<Halves>(second[i / 2]);
-      Pack<T, 4> slots[2] = {};
-      slots[i / 2 % 2] = down[i % 2];
-      multiply_fragment(sums[i / 4], slots[0], slots[1], across[i % 2]);
+    for (int slot = 0; slot < Rows; ++slot) {
+      const Halves down = bitcast<Halves>(first[slot]), across = bitcast<Halves>(second[slot]);
+      Fragment tile = {};
+#pragma unroll
+      for (int half = 0; half < 2; ++half) multiply_fragment(tile, down[half], {}, across[half]);
+      sums[slot] += threadIdx.x / 4 % 2 ? +tile[1] : +tile[0];
     }
   }
 
@@ -166,9 +168,7 @@ struct RowProducts {
     const int line = threadIdx.x % 32 / 4;
     if (line / 2 != threadIdx.x % 4) return;
 #pragma unroll
-    for (int slot = 0; slot < Rows; ++slot) {
-      rows[slot * 8 + line] = line % 2 ? +sums[slot / 2][slot % 2 * 2 + 1] : +sums[slot / 2][slot % 2 * 2];
-    }
+    for (int slot = 0; slot < Rows; ++slot) rows[slot * 8 + line] = sums[slot];
   }
 };
 

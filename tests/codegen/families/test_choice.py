@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from kernspec.codegen.build import kernels_by_stage
+from kernspec.codegen.build import build_program, kernels_by_stage
 from kernspec.codegen.explain.samples import Sample
 from kernspec.codegen.explain.traffic import traffic_of
+from kernspec.codegen.host.evaluate import evaluate
 from kernspec.codegen.loader import load_spec
 from kernspec.codegen.model.variant import Variant
 from tests.codegen.families.arrays import whole
@@ -345,3 +346,11 @@ def test_with_no_points_nothing_reads_what_an_earlier_kernel_would_have_kept(tmp
     body = "y[r, 0] = max(r if k else x[k, 2] for k in range(32))"
     path = write_spec(tmp_path, body, MATRIX, {"y": "uint8[rows, width]"}, POINTS, None)
     assert on(device, path)(whole(1, 0)).shape == (1, 0)
+
+
+def test_with_no_points_a_hoisted_value_takes_no_workspace(tmp_path):
+    body, over = "y[q, r, c] = v[q] + sum(x[r, k] for k in range(c + 1))", {"q": "depth", **POINTS}
+    inputs, outputs = {**MATRIX, "v": "float32[depth]"}, {"y": "float32[depth, rows, width]"}
+    program = build_program(load_spec(write_spec(tmp_path, body, inputs, outputs, over, None)), Variant())
+    (kept,) = (each for each in program.buffers if each.name.endswith("part1_0"))
+    assert [evaluate(kept.elements, {"rows": 5, "width": 7, "depth": each}) for each in (0, 3)] == [0, 35]

@@ -130,6 +130,18 @@ def test_a_norm_after_a_product_takes_no_kernel_of_its_own(tmp_path, device, row
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("rows", [16, 32])
+def test_a_row_with_inf_or_nan_spoils_no_other_row(tmp_path, device, rows):
+    path = product(tmp_path, f"y[r, o] = {PRODUCT} - sum(x[r, k] ** 2 for k in range(n))")
+    x, w = whole(rows, 64), whole(16, 64)
+    x[2, 5], x[rows - 1, 40] = np.inf, np.nan
+    got, is_clean = on(device, path)(x, w), np.isfinite(x).all(1)
+    clean = x[is_clean]
+    np.testing.assert_array_equal(got[is_clean], exact(clean, w) - np.diag(exact(clean, clean))[:, None])
+    assert not np.isfinite(got[~is_clean]).any()
+
+
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("heads", "terms", "width"), [(1, 17, 16), (4, 256, 128), (13, 100, 20), (16, 256, 64)]
 )

@@ -54,7 +54,7 @@ def problem(tmp_path, body):
         ("y[i] = 1\ny[i] *= 2", "y", "the only update of an element is '+='"),
         ("if i:\n    v = 1\ny[i] = v", "v", "is not assigned in every branch"),
         ("f = lambda k: f(k)\ny[i] = f(1)", None, "cannot call itself"),
-        ("f = lambda k, /: x[k]\ny[i] = f(i)", "lambda", "takes plain parameters"),
+        ("f = lambda k, /: x[k]\ny[i] = f(i)", None, "takes plain parameters"),
         ("for k in range(n):\n    y[k] = y[k + 1]", "y[k + 1]", "could read what another has stored to 'y'"),
         ("for k in range(n):\n    y[k] = sum(y[j] * k for j in range(n))", "y[j]", "under 'static'"),
         ("for j in range(n):\n  for k in range(n):\n    y[k] = y[k] + 1", "y[k]", "could read what"),
