@@ -11,7 +11,7 @@ from kernspec.codegen.ir.nodes import Index, IndexValue, Run, constant
 
 _WARPS = 8  # and as many slots of rows
 _COLUMN_SLOTS = 4  # of a warp, over all its sums; more would spill, and fewer are bound by shared memory
-_STAGE_TERMS = 128
+STAGE_TERMS = 128
 _HELD_POINTS = 8
 
 
@@ -19,7 +19,7 @@ def tiling_of(products: Products) -> Tiling | None:
     members = products.members
     if is_across(products) or len(members) > _COLUMN_SLOTS // 2:  # a fragment has two slots of columns
         return None
-    steps = _STAGE_TERMS // (HOLDERS * terms_in_run(members))
+    steps = STAGE_TERMS // (HOLDERS * terms_in_run(members))
     return Tiling(_COLUMN_SLOTS // len(members), _WARPS, column_warps=_WARPS, steps=steps, is_staged=True)
 
 

@@ -27,7 +27,7 @@ _LEAST_TERMS, _LEAST_COLUMNS = 32, 8
 _LONG = 4096  # terms, which are better split over blocks than left to a few
 _BLOCKS = 128  # that keep a large GPU busy
 _LEAST_STAGED = 16  # blocks for 64 rows; with fewer, only many hundreds of rows would gain from the kernel
-_LEAST_FILLED = 5 / 8  # of the staged blocks that the GPU has room for
+_LEAST_FILLED, _LEAST_FILLED_NARROW = 5 / 8, 3 / 4  # of the staged blocks that the GPU has room for
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,15 @@ def _tilings(sized: SizedProducts, sizes: Mapping[Node, Node]) -> Iterator[tuple
 
 def _gains_from_staging(sized: SizedProducts, staged: Tiling, unstaged: Tiling) -> Node:
     """Its blocks take an SM each, and so run in whole waves. It is the faster if those are full enough."""
-    if host_values.total(sized.tiles(staged)[:2]).high < _LEAST_STAGED:
+    members = sized.products.members
+    if (
+        host_values.total(sized.tiles(staged)[:2]).high < _LEAST_STAGED
+        or members[0].terms.high <= staged_products.STAGE_TERMS
+    ):
         return FALSE
     waves = host_values.passed_in(integers.ceil_div(host_values.total(sized.tiles(staged)), SM_COUNT))
-    least = int(_LEAST_FILLED * staged.columns)
+    # Narrow weights are widened between two stages, while the tensor cores wait.
+    least = int((_LEAST_FILLED if terms_in_run(members) == LINES else _LEAST_FILLED_NARROW) * staged.columns)
     # Both sides count columns of one unstaged band of rows.
     needed = integers.scale(host_values.total([waves, SM_COUNT]), least * staged.rows // unstaged.rows)
     batch, _, bands = sized.tiles(unstaged)

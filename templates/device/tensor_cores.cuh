@@ -145,30 +145,28 @@ struct StagedColumns {
   }
 };
 
-// Each row's sum of products with itself, which is the diagonal of a tile. Two slots cannot share a fragment:
-// an inf in one would meet the zeros of the other, and make a NaN of its sum.
+// Each row's sum of products of two values of its own. As the diagonal of a tile it would take a fragment for
+// each slot, since an inf in one of two that shared it would meet the other's zeros, and those would spill.
 template <int Rows>
 struct RowProducts {
-  float sums[Rows] = {};  // they count in the one lane of each line that gets the diagonal
+  float sums[Rows] = {};
 
   template <class T>
   KS_FN void add(const Pack<T, 8> (&first)[Rows], const Pack<T, 8> (&second)[Rows]) {
-    using Halves = Pack<Pack<T, 4>, 2>;
 #pragma unroll
     for (int slot = 0; slot < Rows; ++slot) {
-      const Halves down = bitcast<Halves>(first[slot]), across = bitcast<Halves>(second[slot]);
-      Fragment tile = {};
 #pragma unroll
-      for (int half = 0; half < 2; ++half) multiply_fragment(tile, down[half], {}, across[half]);
-      sums[slot] += threadIdx.x / 4 % 2 ? +tile[1] : +tile[0];
+      for (int v = 0; v < 8; ++v) sums[slot] = fmaf(widen(first[slot], v), widen(second[slot], v), sums[slot]);
     }
   }
 
   KS_FN void put(float* rows) const {
-    const int line = threadIdx.x % 32 / 4;
-    if (line / 2 != threadIdx.x % 4) return;
 #pragma unroll
-    for (int slot = 0; slot < Rows; ++slot) rows[slot * 8 + line] = sums[slot];
+    for (int slot = 0; slot < Rows; ++slot) {
+      const float pair = sums[slot] + __shfl_xor_sync(0xffffffff, sums[slot], 1);
+      const float total = pair + __shfl_xor_sync(0xffffffff, pair, 2);
+      if (threadIdx.x % 4 == 0) rows[slot * 8 + threadIdx.x % 32 / 4] = total;
+    }
   }
 };
 

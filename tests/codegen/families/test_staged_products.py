@@ -22,10 +22,10 @@ def is_staged(path, sm_count=1, **dims):
 @pytest.mark.parametrize(
     ("dtype", "static", "cols", "n"),
     [
-        ("float16", ("n", "cols"), 4100, 32),
+        ("float16", ("n", "cols"), 4100, 136),
         ("float16", ("n",), 250, 256),
         ("bfloat16", ("n",), 256, 301),
-        ("bfloat16", (), 500, 136),
+        ("bfloat16", (), 500, 40),
     ],
 )
 def test_any_sizes(tmp_path, device, dtype, static, cols, n):
@@ -41,9 +41,9 @@ def test_any_sizes(tmp_path, device, dtype, static, cols, n):
 def test_weights_of_four_bits(tmp_path, device):
     body = "y[r, o] = sum(x[r, k] * float16((w[o, k // 8] >> 4 * (k % 8) & 15) - 8) for k in range(8 * n))"
     path = product(tmp_path, body, static=["n"], x="float16[rows, 8 * n]", w="int32[cols, n]")
-    assert is_staged(path, rows=40, cols=170, n=36)
-    x, w = whole(40, 288), np.random.default_rng(0).integers(-(2**31), 2**31, (170, 36), np.int32)
-    levels = (w[..., None] >> 4 * np.arange(8) & 15).reshape(170, -1) - 8
+    assert is_staged(path, rows=40, cols=200, n=36)
+    x, w = whole(40, 288), np.random.default_rng(0).integers(-(2**31), 2**31, (200, 36), np.int32)
+    levels = (w[..., None] >> 4 * np.arange(8) & 15).reshape(200, -1) - 8
     np.testing.assert_array_equal(on(device, path, sm_count=1)(x, w), exact(x, levels))
 
 
@@ -96,8 +96,8 @@ def test_a_batch_of_products_with_static_rows(tmp_path, device):
 )
 def test_sums_with_other_values_of_the_row_are_not_staged(tmp_path, other):
     path = product(tmp_path, f"y[r, o] = {PRODUCT} - sum({other})", static=["n"])
-    assert not is_staged(path, rows=64, cols=256, n=64)
-    x, w = whole(64, 64), whole(256, 64)
+    assert not is_staged(path, rows=64, cols=256, n=160)
+    x, w = whole(64, 160), whole(256, 160)
     second = exact(x[:, :40], w[:, :40]) if "40" in other else exact(x[:, ::-1], w)
     np.testing.assert_array_equal(on("cpu", path, sm_count=1)(x, w), exact(x, w) - second)
 
