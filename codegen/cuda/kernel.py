@@ -84,6 +84,11 @@ class Job:
             self.formula.notes.names.setdefault(node, name)
         return node
 
+    def with_own_names(self) -> Job:
+        """The names that it gives stay out of other kernels, where the same value may mean something else."""
+        notes = self.formula.notes
+        return replace(self, formula=replace(self.formula, notes=replace(notes, names=dict(notes.names))))
+
     def passed(self, node: Node, name: str, low: int, high: int) -> Node:
         """A value that the host works out, and that lies from `low` to `high` wherever the kernel runs."""
         if node.is_constant:

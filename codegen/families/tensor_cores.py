@@ -142,7 +142,7 @@ def _tiling(sized: SizedProducts, row_slots: int) -> Tiling:
 
 
 def _block(sized: SizedProducts, tiling: Tiling, sizes: Mapping[Node, Node]) -> ProductBlock:
-    job, products, counts = sized.job, sized.products, sized.tiles(tiling)
+    job, products, counts = sized.job.with_own_names(), sized.products, sized.tiles(tiling)
     job.named(counts[-1], "bands")
     places = [Index(name, count) for name, count in zip(("batch", "strip", "band"), counts, strict=True)]
     values = unflatten(BLOCK, places, counts)
@@ -159,7 +159,7 @@ def _kernel(
     sized: SizedProducts, tiling: Tiling, sizes: Mapping[Node, Node], when: Node, suffix: str
 ) -> Kernel:
     block = _block(sized, tiling, sizes)
-    return sized.job.kernel(
+    return block.job.kernel(
         staged_products.effects_of(block) if tiling.is_staged else block.effects(),
         schedule="tensor cores",
         suffix=f"_mma{suffix}",
