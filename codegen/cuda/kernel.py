@@ -100,7 +100,7 @@ class Job:
 
     def condition(self, when: Node) -> Expr | None:
         """For the host: that this stage runs and `when` holds. None if that is always so."""
-        when = logic.all_of(self.serves, when)
+        when = logic.without_needless(logic.all_of(self.serves, when))
         conditions = [each.text for each in (self.when, when != TRUE and host_values.on_host(when)) if each]
         return Expr(" and ".join(f"({each})" for each in conditions)) if conditions else None
 

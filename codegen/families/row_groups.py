@@ -235,20 +235,21 @@ def fitted(job: Job, rows: Node, wanted: Node, most: int) -> RowGroup:
     return RowGroup(job, rows, block.high, size, block=None if is_plain else block)
 
 
-def with_bundles(group: RowGroup, counts: Sequence[Node]) -> list[RowGroup]:
+def with_bundles(group: RowGroup, counts: Sequence[Node], is_futile: Node) -> list[RowGroup]:
     """`group`, and one that takes bundles of rows in calls with enough of them to keep the GPU busy."""
     if not group.in_block.is_constant or group.is_split or group.in_block.integer < BUNDLE:
         return [group]
     size = min(group.in_block.integer, WARP)
     bundles = host_values.total(bundled(counts, BUNDLE))
-    are_few = logic.any_of(
+    stay_apart = logic.any_of(
+        is_futile,
         integers.less(counts[-1], constant(BUNDLE - 1)),
         integers.less(integers.scale(bundles, size), integers.scale(SM_COUNT, _BUSY_SM)),
     )
     threads = group.job.knobs.get("threads") or SMALL_BLOCK
-    when = logic.all_of(group.when, logic.negate(are_few))
+    when = logic.all_of(group.when, logic.negate(stay_apart))
     together = RowGroup(group.job, bundles, threads, constant(size), when=when, bundle=BUNDLE)
-    apart = replace(group, when=logic.all_of(group.when, are_few))
+    apart = replace(group, when=logic.all_of(group.when, stay_apart))
     return [each for each in (apart, together) if each.when != FALSE]
 
 

@@ -19,7 +19,7 @@ from kernspec.codegen.families.group_kernel import GroupKernel, SharedWork
 from kernspec.codegen.families.partials import needed, partials
 from kernspec.codegen.families.row_groups import RowGroup
 from kernspec.codegen.families.vectorize import Axis, aligned_bytes, held_to, stores_along, widths
-from kernspec.codegen.ir import integers, logic
+from kernspec.codegen.ir import host_values, integers, logic
 from kernspec.codegen.ir.accesses import Access, reads_in
 from kernspec.codegen.ir.effects import Store, nodes_of
 from kernspec.codegen.ir.kernel_effects import (
@@ -33,7 +33,7 @@ from kernspec.codegen.ir.kernel_effects import (
     repeat,
     when,
 )
-from kernspec.codegen.ir.nodes import ONE, ZERO, Index, Node, Run, walk
+from kernspec.codegen.ir.nodes import FALSE, ONE, ZERO, Apply, Index, Node, Run, walk
 from kernspec.codegen.ir.reductions import Pick, Reduce
 from kernspec.codegen.ir.tensors import Read
 from kernspec.codegen.model.variant import ALIGNMENT
@@ -43,6 +43,7 @@ from kernspec.codegen.render import macros
 _BUNDLED_THREADS = 512  # for each SM; left alone, the compiler holds all of a bundle's loads in registers
 _HELD_THREADS = 1024
 _MANY_INNER = 16  # terms that a thread unrolls for each of a row's, which then fill its registers
+_WIDE_WEIGHT = 2  # bytes
 _WIDEST_READ = 48  # bytes that one read spans in a pack
 
 
@@ -84,7 +85,8 @@ def _groups(work: SharedWork) -> list[RowGroup]:
         and not (work.inner or work.width.ragged)
         and _rows_share_reads(work.shared, work.outer[-1])
     ):
-        return [each for group in groups for each in row_groups.with_bundles(group, rows.counts)]
+        is_futile = _streams_a_matrix(work)
+        return [each for group in groups for each in row_groups.with_bundles(group, rows.counts, is_futile)]
     return groups
 
 
@@ -105,6 +107,23 @@ def _rows_share_reads(shared: Sequence[Reduce], index: Index) -> bool:
     """Whether rows that differ only in `index` read some of the same, as in a product with a matrix."""
     reads = ((read, node) for node in shared for read in reads_in(node.per_step))
     return any(index not in read.indices and node.loops[-1] in read.indices for read, node in reads)
+
+
+def _streams_a_matrix(work: SharedWork) -> Node:
+    """The condition that memory is the limit: one vector meets wide weights, with little arithmetic."""
+    vectors: set[Index] = set()
+    for node in work.shared:
+        if any(isinstance(each, Apply) for each in walk(node.per_step)):
+            return FALSE
+        for read in (each for each in reads_in(node.per_step) if node.loops[-1] in each.indices):
+            if work.outer[-1] not in read.indices:
+                vectors |= read.indices
+            elif (read.step_bytes(node.loops[-1]) or 0) < _WIDE_WEIGHT:
+                return FALSE
+    counts = zip(work.outer, work.box(work.outer).counts, strict=True)
+    return logic.negate(
+        integers.less(ONE, host_values.total(count for each, count in counts if each in vectors))
+    )
 
 
 def _in_rounds(work: SharedWork, group: RowGroup) -> list[Kernel]:

@@ -47,6 +47,17 @@ def _strongest(conditions: Iterable[Node]) -> dict[Node, None]:
     return dict.fromkeys(condition for _, condition in kept.values())
 
 
+def without_needless(condition: Node) -> Node:
+    """Less each `not (a and b)` whose `a` or `b` another part rules out."""
+    parts = parts_of(condition)
+
+    def is_needless(part: Node) -> bool:
+        inner = negate(part)
+        return isinstance(inner, All) and any(negate(each) in parts for each in inner.args)
+
+    return all_of(*(part for part in parts if not is_needless(part)))
+
+
 def any_of(*conditions: Node) -> Node:
     return negate(all_of(*map(negate, conditions)))
 

@@ -33,12 +33,12 @@
 //   block: 128
 //
 // Launch domino_correct_step_stage2_kernel
-//   when: 8192 * batch < 192 * sm_count
+//   when: not (batch > 1 and 8192 * batch >= 192 * sm_count)
 //   grid: 256 * batch
 //   block: 128
 //
 // Launch domino_correct_step_stage2_bundled_kernel
-//   when: 8192 * batch >= 192 * sm_count
+//   when: batch > 1 and 8192 * batch >= 192 * sm_count
 //   grid: 64 * batch
 //   block: 128
 //

@@ -354,3 +354,15 @@ def test_with_no_points_a_hoisted_value_takes_no_workspace(tmp_path):
     program = build_program(load_spec(write_spec(tmp_path, body, inputs, outputs, over, None)), Variant())
     (kept,) = (each for each in program.buffers if each.name.endswith("part1_0"))
     assert [evaluate(kept.elements, {"rows": 5, "width": 7, "depth": each}) for each in (0, 3)] == [0, 35]
+
+
+@pytest.mark.parametrize(
+    ("weights", "rows", "is_bundled"), [("float32", 1, False), ("float32", 2, True), ("int8", 1, True)]
+)
+def test_weights_share_their_vector_unless_memory_is_the_limit(tmp_path, weights, rows, is_bundled):
+    inputs = {"x": "float32[rows, 1024]", "w": f"{weights}[width, 1024]"}
+    path = write_spec(
+        tmp_path, "y[r, c] = sum(x[r, k] * w[c, k] for k in range(1024))", inputs, SAME, POINTS, None
+    )
+    ((kernel, _),) = launched(path, rows=rows, width=8192)
+    assert ("bundle of 4" in kernel.about) is is_bundled
