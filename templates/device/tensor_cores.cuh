@@ -156,7 +156,9 @@ struct RowProducts {
 #pragma unroll
     for (int slot = 0; slot < Rows; ++slot) {
 #pragma unroll
-      for (int v = 0; v < 8; ++v) sums[slot] = fmaf(widen(first[slot], v), widen(second[slot], v), sums[slot]);
+      for (int v = 0; v < 8; ++v) {
+        sums[slot] = fmaf(widen(first[slot], v), widen(second[slot], v), sums[slot]);
+      }
     }
   }
 

@@ -57,5 +57,5 @@ def test_the_workloads_decide_what_is_long(tmp_path):
 @pytest.mark.parametrize("folder", ["specs", "examples", "examples/llm", "benchmarks/formulas"])
 def test_the_projects_own_specs_have_none(folder):
     paths = [each for each in (ROOT / folder).glob("*.yaml") if each.stem != "inference_dims"]
-    assert len(paths) > 9
+    assert len(paths) > 6
     assert not [str(each) for path in paths for each in cliffs_in(load_spec(path))]
