@@ -54,8 +54,10 @@ def test_the_workloads_decide_what_is_long(tmp_path):
     )
 
 
-@pytest.mark.parametrize("folder", ["specs", "examples", "examples/llm", "benchmarks/formulas"])
-def test_the_projects_own_specs_have_none(folder):
+@pytest.mark.parametrize(
+    ("folder", "least"), [("specs", 10), ("examples", 10), ("examples/llm", 7), ("benchmarks/formulas", 10)]
+)
+def test_the_projects_own_specs_have_none(folder, least):
     paths = [each for each in (ROOT / folder).glob("*.yaml") if each.stem != "inference_dims"]
-    assert len(paths) > 6
+    assert len(paths) >= least
     assert not [str(each) for path in paths for each in cliffs_in(load_spec(path))]
